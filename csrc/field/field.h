@@ -1,0 +1,120 @@
+// The mean-shift field: at q, the mean of p - q over the points p, weighted by
+// exp(-|p - q|^2 / (2 sigma^2)). It is sigma^2 times the gradient of the log Gaussian density.
+//
+// Weights are taken relative to the nearest point's, so a query however far away has an answer.
+// The field of an empty or non-finite cloud is NaN. Padded queries get zero.
+#pragma once
+
+#include "common/clouds.h"
+
+namespace p2s {
+
+template <class T>
+struct Gaussian {
+  T falloff;    // weight = 2^(-falloff * squared distance)
+  T precision;  // 1 / sigma^2
+
+  static Gaussian of_width(double sigma) {
+    const double precision = fmin(1 / (sigma * sigma), sizeof(T) == 4 ? FLT_MAX : DBL_MAX);
+    return {T(precision * M_LOG2E / 2), T(precision)};
+  }
+
+  // The weight at one squared distance, over that at a smaller one.
+  template <class V>
+  P2S_INLINE V weight(V distance, V nearest) const {
+    // Far below rounding error, and far above the denormals.
+    constexpr T kCutoff = sizeof(T) == 4 ? -60 : -200;
+    const V exponent = (nearest - distance) * falloff;
+    return exponent > kCutoff ? power_of_two(exponent) : V{};
+  }
+};
+
+// The weighted sum over some of a cloud's points.
+template <class V>
+struct ShiftSum {
+  V nearest;  // the least squared distance among them, where the weight is 1
+  V weight;
+  Vec3<V> shift;
+
+  template <class T>
+  P2S_INLINE void add(const Gaussian<T>& gaussian, const Vec3<V>& offset) {
+    const V added = gaussian.weight(squared_length(offset), nearest);
+    weight += added;
+    shift = fused(offset, added, shift);
+  }
+
+  // Restates the sum for a point that may be nearer than any so far.
+  template <class T>
+  P2S_INLINE void rebase(const Gaussian<T>& gaussian, V distance) {
+    distance = lesser(distance, nearest);
+    const V scale = gaussian.weight(nearest, distance);
+    *this = {distance, weight * scale, shift * scale};
+  }
+
+  P2S_INLINE Vec3<V> mean() const {
+    // A NaN in one coordinate spoils all three.
+    return shift * (1 / weight + (shift.x + shift.y + shift.z) * 0);
+  }
+};
+
+template <class T>
+struct MeanShift {
+  Clouds<T> query, points;
+  Gaussian<T> gaussian;
+  T* offsets;      // [B, N, 3]
+  T* normalisers;  // [B, N, 2]: the sum's nearest and weight, for the gradient
+
+  P2S_INLINE void store(int64_t cloud, int row, const ShiftSum<T>& sum) const {
+    const bool real = row < query.count(cloud);
+    const int64_t at = query.row(cloud, row);
+    store_point(offsets, at, real ? sum.mean() : Vec3<T>{});
+    normalisers[2 * at] = real ? sum.nearest : 0;
+    normalisers[2 * at + 1] = real ? sum.weight : 0;
+  }
+};
+
+P2S_DECLARE_KERNELS(MeanShift);
+
+// What the gradient needs to know of a query.
+template <class V>
+struct QueryTerms {
+  Vec3<V> position;
+  Vec3<V> upstream;  // divided by the sum of weights
+  V along_mean;      // its product with the field there
+  V nearest;
+};
+
+template <class T>
+struct MeanShiftGradient {
+  Clouds<T> query, points;
+  Gaussian<T> gaussian;
+  const T* offsets;      // [B, N, 3]
+  const T* normalisers;  // [B, N, 2]
+  const T* upstream;     // [B, N, 3]
+  T* query_gradient;     // [B, N, 3]
+  T* points_gradient;    // [B, M, 3]
+
+  // load(array, stride) gives the query's entry of a [B, N, stride] array as a V.
+  template <class V, class Load>
+  P2S_INLINE QueryTerms<V> terms(const Load& load) const {
+    const Vec3<V> position{load(query.data, 3), load(query.data + 1, 3), load(query.data + 2, 3)};
+    const Vec3<V> mean{load(offsets, 3), load(offsets + 1, 3), load(offsets + 2, 3)};
+    const Vec3<V> raw{load(upstream, 3), load(upstream + 1, 3), load(upstream + 2, 3)};
+    const Vec3<V> scaled = raw * (1 / load(normalisers + 1, 2));
+    return {position, scaled, dot(scaled, mean), load(normalisers, 2)};
+  }
+
+  // One pair's share of the point's gradient. The field depends on p - q alone, so the query's
+  // share is its negative.
+  template <class V>
+  P2S_INLINE Vec3<V> share(const QueryTerms<V>& terms, const Vec3<V>& point) const {
+    const Vec3<V> offset = point - terms.position;
+    const V weight = gaussian.weight(squared_length(offset), terms.nearest);
+    const V slope = weight * (terms.along_mean - dot(terms.upstream, offset)) * gaussian.precision;
+    return fused(offset, slope, terms.upstream * weight);
+  }
+};
+
+P2S_DECLARE_KERNELS(MeanShiftGradient);
+
+}  // namespace p2s

@@ -1,0 +1,19 @@
+// The Python module. Importing it registers the ops; it binds only what has no tensors in it.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "common/clouds.h"
+#include "common/isa.h"
+#include "emd/emd.h"
+#include "knn/knn.h"
+
+PYBIND11_MODULE(_C, module) {
+  module.attr("CUDA_ARCHITECTURES") = P2S_CUDA_ARCHITECTURES;
+  module.attr("COMPILER") = __VERSION__;
+  module.attr("MAX_POINTS") = p2s::kMaxPoints;
+  module.attr("MAX_NEIGHBOURS") = p2s::kMaxNeighbours;
+  module.attr("MAX_EMD_POINTS") = p2s::kMaxEmdPoints;
+  module.def("active_isa", &p2s::active_isa_name);
+  module.def("supported_isas", &p2s::supported_isa_names);
+  module.def("select_isa", &p2s::select_isa);
+}

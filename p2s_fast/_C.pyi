@@ -1,0 +1,9 @@
+CUDA_ARCHITECTURES: str
+COMPILER: str
+MAX_POINTS: int
+MAX_NEIGHBOURS: int
+MAX_EMD_POINTS: int
+
+def active_isa() -> str: ...
+def supported_isas() -> list[str]: ...
+def select_isa(name: str) -> None: ...

@@ -1,0 +1,29 @@
+"""The error for input that the caller can mend."""
+
+import math
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """Says what was wanted and what came. The command line prints it without a traceback."""
+
+
+def check_number(name: str, value: float, *, least: float | None = None) -> float:
+    """Returns `value` as a float if it is finite, and at least `least` where that is given."""
+    if not isinstance(value, float | int | Real) or not -math.inf < value < math.inf:
+        raise InputError(f"{name} must be a finite number, got {value!r}")
+    if least is not None and value < least:
+        raise InputError(f"{name} must be at least {least}, got {value}")
+    return float(value)
+
+
+def check_positive(name: str, value: float) -> float:
+    if check_number(name, value) <= 0:
+        raise InputError(f"{name} must be positive, got {value}")
+    return float(value)
+
+
+def check_count(name: str, value: int, *, least: int = 1) -> int:
+    if not isinstance(value, int | Integral) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
+    return int(value)

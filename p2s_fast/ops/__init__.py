@@ -1,0 +1,36 @@
+"""Point-cloud ops on native CPU and CUDA kernels. docs/ops.md gives the conventions."""
+
+from p2s_fast.ops.backend import BuildInfo, build_info, use_isa, use_reference
+from p2s_fast.ops.emd import MAX_EMD_POINTS, emd, emd_matching
+from p2s_fast.ops.field import mean_shift
+from p2s_fast.ops.knn import Neighbours, knn
+from p2s_fast.ops.nearest import chamfer, hausdorff, nearest
+from p2s_fast.ops.pooling import linear_max
+from p2s_fast.ops.step import Fit, Norm, Step, p2s_step
+from p2s_fast.ops.surface import Surface, curvature, geometric_regularity, normals, surface
+
+__all__ = [
+    "MAX_EMD_POINTS",
+    "BuildInfo",
+    "Fit",
+    "Neighbours",
+    "Norm",
+    "Step",
+    "Surface",
+    "build_info",
+    "chamfer",
+    "curvature",
+    "emd",
+    "emd_matching",
+    "geometric_regularity",
+    "hausdorff",
+    "knn",
+    "linear_max",
+    "mean_shift",
+    "nearest",
+    "normals",
+    "p2s_step",
+    "surface",
+    "use_isa",
+    "use_reference",
+]

@@ -1,0 +1,111 @@
+"""Checks the tensors that users pass, and brings them to the form that kernels take."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from p2s_fast.errors import InputError
+from p2s_fast.ops.backend import extension
+
+_WIDENED = (torch.float16, torch.bfloat16)
+_NATIVE = (torch.float32, torch.float64)
+
+
+class Batch(NamedTuple):
+    """Clouds with their batch axis, in float32 or float64."""
+
+    points: Tensor
+    lengths: Tensor | None
+    single: bool  # it came as [N, 3]
+
+    def restore(self, result: Tensor) -> Tensor:
+        """Drops the batch axis again where the caller gave none."""
+        return result[0] if self.single else result
+
+    def companion(
+        self, name: str, tensor: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None
+    ) -> Tensor:
+        """Checks a tensor that has `shape` for each cloud; it is real unless `dtype` is given."""
+        tensor = real(name, tensor) if dtype is None else _tensor(name, tensor)
+        wanted = [*shape] if self.single else [self.points.shape[0], *shape]
+        if list(tensor.shape) != wanted:
+            raise InputError(f"{name} must have shape {wanted}, got {list(tensor.shape)}")
+        check_alike("the clouds", self.points, name, tensor, dtype)
+        return tensor[None] if self.single else tensor
+
+
+def _tensor(name: str, value: Tensor) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise InputError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
+    return value
+
+
+def real(name: str, tensor: Tensor) -> Tensor:
+    """The tensor in the precision that it is computed in."""
+    if _tensor(name, tensor).dtype in _NATIVE:
+        return tensor
+    if tensor.dtype in _WIDENED:
+        return tensor.float()
+    raise InputError(f"{name} must be float32, float64, float16 or bfloat16, got {tensor.dtype}")
+
+
+def check_alike(
+    first_name: str, first: Tensor, name: str, tensor: Tensor, dtype: torch.dtype | None = None
+) -> None:
+    """Checks that `tensor` has the device of `first`, and its dtype or the given one."""
+    if tensor.device != first.device:
+        raise InputError(
+            f"{name} must be on the device of {first_name}, {first.device}, got {tensor.device}"
+        )
+    if tensor.dtype != (dtype or first.dtype):
+        wanted = dtype or f"{first.dtype} like {first_name}"
+        raise InputError(f"{name} must be {wanted}, got {tensor.dtype}")
+
+
+def as_batch(
+    name: str,
+    points: Tensor,
+    lengths: Tensor | None = None,
+    lengths_name: str = "lengths",
+    *,
+    any_dimension: bool = False,
+) -> Batch:
+    points = real(name, points)
+    shape = points.shape
+    if len(shape) not in (2, 3) or (shape[-1] != 3 and not any_dimension):
+        last = "D" if any_dimension else "3"
+        hint = "; transpose the last two axes" if len(shape) == 3 and shape[1] == 3 else ""
+        raise InputError(
+            f"{name} must have shape [B, N, {last}] or [N, {last}], got {list(shape)}{hint}"
+        )
+    if shape[-2] > extension.MAX_POINTS:
+        raise InputError(f"{name} must have at most {extension.MAX_POINTS} points, got {shape[-2]}")
+    single = len(shape) == 2
+    batch = Batch(points[None] if single else points, None, single)
+    if lengths is None:
+        return batch
+    return batch._replace(lengths=batch.companion(lengths_name, lengths, (), torch.int64))
+
+
+def as_pair(
+    names: tuple[str, str],
+    first: Tensor,
+    second: Tensor,
+    first_lengths: Tensor | None,
+    second_lengths: Tensor | None,
+    *,
+    any_dimension: bool = False,
+) -> tuple[Batch, Batch]:
+    a = as_batch(names[0], first, first_lengths, names[0] + "_lengths", any_dimension=any_dimension)
+    b = as_batch(
+        names[1], second, second_lengths, names[1] + "_lengths", any_dimension=any_dimension
+    )
+    if first.shape[:-2] != second.shape[:-2] or first.shape[-1] != second.shape[-1]:
+        raise InputError(
+            f"{names[0]} and {names[1]} must have the same batch size and dimension, "
+            f"got shapes {list(first.shape)} and {list(second.shape)}"
+        )
+    check_alike(names[0], a.points, names[1], b.points)
+    return a, b

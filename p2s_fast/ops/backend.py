@@ -1,0 +1,68 @@
+"""Loads the extension, and decides what serves a call: which kernels, or the reference."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+
+try:
+    from p2s_fast import _C as extension
+except ImportError as error:
+    raise ImportError(
+        f"p2s_fast's native extension did not load ({error}). It needs torch 2.10 or later, and "
+        f"this is {torch.__version__}. Build it for this Python by running `pip install .` in the "
+        "p2s_fast checkout."
+    ) from error
+
+__all__ = ["BuildInfo", "build_info", "extension", "kernels", "use_isa", "use_reference"]
+
+kernels = torch.ops.p2s
+_reference = False
+
+if _isa := os.environ.get("P2S_ISA"):
+    extension.select_isa(_isa)
+
+
+class BuildInfo(NamedTuple):
+    compiler: str
+    cuda_architectures: str  # empty in a build without CUDA
+    isa: str
+    supported_isas: list[str]
+
+
+def build_info() -> BuildInfo:
+    """What was compiled, and which instruction set the CPU kernels use."""
+    return BuildInfo(
+        extension.COMPILER,
+        extension.CUDA_ARCHITECTURES,
+        extension.active_isa(),
+        extension.supported_isas(),
+    )
+
+
+@contextmanager
+def use_isa(name: str) -> Iterator[None]:
+    """Runs the CPU kernels, in all threads, with one of `build_info().supported_isas`."""
+    before = extension.active_isa()
+    extension.select_isa(name)
+    try:
+        yield
+    finally:
+        extension.select_isa(before)
+
+
+@contextmanager
+def use_reference(enabled: bool = True) -> Iterator[None]:
+    """Routes every op, in all threads, to its plain-torch form in `p2s_fast.reference`."""
+    global _reference
+    before, _reference = _reference, enabled
+    try:
+        yield
+    finally:
+        _reference = before
+
+
+def using_reference() -> bool:
+    return _reference

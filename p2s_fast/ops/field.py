@@ -1,0 +1,57 @@
+"""The mean-shift field."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from p2s_fast import reference
+from p2s_fast.errors import check_positive
+from p2s_fast.ops.arguments import as_pair
+from p2s_fast.ops.backend import kernels, using_reference
+
+
+def mean_shift(
+    query: Tensor,
+    points: Tensor,
+    sigma: float,
+    *,
+    query_lengths: Tensor | None = None,
+    points_lengths: Tensor | None = None,
+) -> Tensor:
+    """[B, N, 3]: Σ_j w_j (p_j - q), with w = softmax_j(-|p_j - q|² / 2 sigma²).
+
+    That is sigma² times the gradient of the log Gaussian density of `points` at each query.
+    """
+    a, b = as_pair(("query", "points"), query, points, query_lengths, points_lengths)
+    arguments = a.points, b.points, a.lengths, b.lengths, check_positive("sigma", sigma)
+    if using_reference():
+        return a.restore(reference.mean_shift(*arguments))
+    return a.restore(kernels.mean_shift(*arguments)[0])
+
+
+@torch.library.register_fake("p2s::mean_shift")
+def _fake(query: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    return query.new_empty(query.shape), query.new_empty((*query.shape[:2], 2))
+
+
+@torch.library.register_fake("p2s::mean_shift_backward")
+def _fake_backward(query: Tensor, points: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    return query.new_empty(query.shape), points.new_empty(points.shape)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    ctx.sigma = inputs[4]
+    ctx.mark_non_differentiable(output[1])
+    ctx.save_for_backward(*inputs[:4], *output)
+
+
+@once_differentiable
+def _backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    *clouds, offsets, normalisers = ctx.saved_tensors
+    gradients = kernels.mean_shift_backward(*clouds, ctx.sigma, offsets, normalisers, upstream)
+    return *gradients, None, None, None
+
+
+torch.library.register_autograd("p2s::mean_shift", _backward, setup_context=_save)

@@ -1,0 +1,58 @@
+"""A linear layer fused with the maximum over points."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from p2s_fast import reference
+from p2s_fast.errors import InputError
+from p2s_fast.ops.arguments import as_batch, check_alike, real
+from p2s_fast.ops.backend import kernels, using_reference
+
+
+def linear_max(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """`(features @ weight.T).max(-2)` for [B, N, K] and [C, K], without the [B, N, C] array.
+
+    Gives the values and the winning points, both [B, C]. Ties go to the lowest point.
+    """
+    cloud, weight = as_batch("features", features, any_dimension=True), real("weight", weight)
+    size, dimension = features.shape[-2:]
+    if weight.ndim != 2 or weight.shape[1] != dimension:
+        raise InputError(f"weight must have shape [C, {dimension}], got {list(weight.shape)}")
+    if size == 0:
+        raise InputError("features must have at least one point, got none")
+    check_alike("features", cloud.points, "weight", weight)
+    run = reference.linear_max if using_reference() else kernels.linear_max
+    values, winners = run(cloud.points, weight)
+    return cloud.restore(values), cloud.restore(winners)
+
+
+@torch.library.register_fake("p2s::linear_max")
+def _fake(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    shape = features.shape[0], weight.shape[0]
+    return features.new_empty(shape), features.new_empty(shape, dtype=torch.int64)
+
+
+@torch.library.register_fake("p2s::linear_max_backward")
+def _fake_backward(features: Tensor, *_: Any) -> Tensor:
+    return features.new_empty(features.shape)
+
+
+def _save(ctx: Any, inputs: tuple[Tensor, Tensor], output: tuple[Tensor, Tensor]) -> None:
+    ctx.save_for_backward(*inputs, output[1])
+
+
+@torch.autograd.function.once_differentiable
+def _backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, Tensor | None]:
+    features, weight, winners = ctx.saved_tensors
+    for_features = for_weight = None
+    if ctx.needs_input_grad[0]:
+        for_features = kernels.linear_max_backward(features, weight, winners, upstream)
+    if ctx.needs_input_grad[1]:
+        winning = features.gather(1, winners[..., None].expand(-1, -1, features.shape[2]))
+        for_weight = (winning * upstream[..., None]).sum(0)
+    return for_features, for_weight
+
+
+torch.library.register_autograd("p2s::linear_max", _backward, setup_context=_save)

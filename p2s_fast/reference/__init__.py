@@ -1,0 +1,13 @@
+"""Every op in plain torch: its specification, and the oracle of the tests and of `p2s doctor`.
+
+These take the kernels' own arguments: batched tensors, and lengths or None. To call them through
+the public interface, use `ops.use_reference()`. They hold all pairs of points in memory.
+"""
+
+from p2s_fast.reference.emd import emd
+from p2s_fast.reference.field import mean_shift, p2s_step
+from p2s_fast.reference.neighbours import knn, nearest
+from p2s_fast.reference.pooling import linear_max
+from p2s_fast.reference.surface import surface
+
+__all__ = ["emd", "knn", "linear_max", "mean_shift", "nearest", "p2s_step", "surface"]

@@ -1,0 +1,37 @@
+"""Padding, distances and roots, for the other references."""
+
+import torch
+from torch import Tensor
+
+
+def real_rows(points: Tensor, lengths: Tensor | None) -> Tensor:
+    """[B, N]: false for padding."""
+    batch, size, _ = points.shape
+    if lengths is None:
+        return points.new_ones((batch, size), dtype=torch.bool)
+    return torch.arange(size, device=points.device) < lengths[:, None]
+
+
+def without_padding(points: Tensor, real: Tensor) -> Tensor:
+    return torch.where(real[..., None], points, 0)
+
+
+def squared_distances(query: Tensor, points: Tensor) -> Tensor:
+    """[B, N, M], from coordinate differences."""
+    distances = query.new_zeros((*query.shape[:2], points.shape[1]))
+    for a, b in zip(query.unbind(2), points.unbind(2), strict=True):
+        difference = a[:, :, None] - b[:, None]
+        distances.addcmul_(difference, difference)
+    return distances
+
+
+def root(squares: Tensor) -> Tensor:
+    """A square root whose slope at zero is zero."""
+    zero = squares == 0
+    return torch.where(zero, 0, torch.where(zero, 1, squares).sqrt())
+
+
+def unit(vectors: Tensor, dim: int | tuple[int, ...] = -1) -> Tensor:
+    """A zero vector stays zero."""
+    lengths = root(vectors.square().sum(dim, keepdim=True))
+    return torch.where(lengths > 0, vectors / torch.where(lengths > 0, lengths, 1), 0)

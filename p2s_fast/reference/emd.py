@@ -1,0 +1,46 @@
+"""The earth mover's distance, by the Hungarian method on the whole cost matrix."""
+
+import torch
+from torch import Tensor
+
+from p2s_fast.reference.clouds import real_rows, root, squared_distances
+
+
+def emd(
+    a: Tensor, b: Tensor, a_lengths: Tensor | None, b_lengths: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    values = a.new_full(a.shape[:1], torch.nan)
+    matching = a.new_full(a.shape[:2], -1, dtype=torch.int64)
+    a_real, b_real = real_rows(a, a_lengths), real_rows(b, b_lengths)
+    for cloud in range(len(a)):
+        rows, columns = a[cloud, a_real[cloud]], b[cloud, b_real[cloud]]
+        cost = squared_distances(rows[None].double(), columns[None].double())[0].detach().sqrt()
+        if len(rows) == len(columns) > 0 and cost.isfinite().all():
+            order = _assign(cost.cpu()).to(a.device)
+            matching[cloud, : len(rows)] = order
+            values[cloud] = root((rows - columns[order]).square().sum(1)).mean()
+    return values, matching
+
+
+def _assign(cost: Tensor) -> Tensor:
+    """The column of each row. Rows join one at a time, from a spare column at index `size`."""
+    size = len(cost)
+    row_duals, column_duals = cost.new_zeros(size), cost.new_zeros(size + 1)
+    row_of = torch.full((size + 1,), -1)
+    for joining in range(size):
+        row_of[size], column = joining, size
+        slack, previous = cost.new_full((size,), torch.inf), torch.full((size,), size)
+        visited = torch.zeros(size + 1, dtype=torch.bool)
+        while (row := int(row_of[column])) >= 0:
+            visited[column] = True
+            reduced = cost[row] - row_duals[row] - column_duals[:size]
+            better = (reduced < slack) & ~visited[:size]
+            slack[better], previous[better] = reduced[better], column
+            step, cheapest = slack.masked_fill(visited[:size], torch.inf).min(0)
+            row_duals[row_of[visited]] += step
+            column_duals[visited] -= step
+            slack, column = slack - step, int(cheapest)
+        while column != size:
+            row_of[column] = row_of[previous[column]]
+            column = int(previous[column])
+    return row_of[:size].argsort()

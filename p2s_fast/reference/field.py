@@ -1,0 +1,65 @@
+"""The mean-shift field, and the attack step that it guides."""
+
+import torch
+from torch import Tensor
+
+from p2s_fast.reference.clouds import real_rows, squared_distances, unit, without_padding
+
+
+def mean_shift(
+    query: Tensor,
+    points: Tensor,
+    query_lengths: Tensor | None,
+    points_lengths: Tensor | None,
+    sigma: float,
+) -> Tensor:
+    asking, offered = real_rows(query, query_lengths), real_rows(points, points_lengths)
+    query, points = without_padding(query, asking), without_padding(points, offered)
+    logits = squared_distances(query, points) * (-0.5 / sigma**2)
+    if points_lengths is not None:
+        logits = logits.masked_fill(~offered[:, None], -torch.inf)
+    offsets = logits.softmax(2) @ points - query
+    sound = offered.any(1) & points.isfinite().flatten(1).all(1)
+    return without_padding(torch.where(sound[:, None, None], offsets, torch.nan), asking)
+
+
+def p2s_step(
+    points: Tensor,
+    clean: Tensor,
+    gradient: Tensor,
+    lengths: Tensor | None,
+    rate: float,
+    theta: float,
+    sigma: float | None,
+    field: Tensor | None,
+    moments: Tensor | None,
+    penalty: Tensor | None,
+    taken: Tensor | None,
+    budget: float | None,
+    per_coordinate: bool,
+) -> tuple[Tensor, Tensor | None]:
+    real = real_rows(points, lengths)
+    delta, gradient = without_padding(points - clean, real), without_padding(gradient, real)
+    if sigma is not None:
+        field = mean_shift(points, clean, lengths, lengths, sigma)
+    direction = -unit(gradient, (1, 2))
+    if field is not None:
+        direction = direction + theta * delta.norm(dim=2, keepdim=True) * unit(field)
+
+    if moments is not None and penalty is not None and taken is not None:
+        slope = gradient + penalty[:, None, None] * unit(delta, (1, 2))
+        descent = -(slope * unit(direction)).sum(2)
+        first = 0.9 * moments[..., 0] + 0.1 * descent
+        second = 0.999 * moments[..., 1] + 0.001 * descent.square()
+        steps = (taken + 1).to(points.dtype)[:, None]
+        size = (first / (1 - 0.9**steps)) / ((second / (1 - 0.999**steps)).sqrt() + 1e-8)
+        direction = direction * size.clamp(min=0)[..., None]
+        moments = without_padding(torch.stack([first, second], 2), real)
+
+    delta = delta + rate * direction
+    if budget is not None and per_coordinate:
+        delta = delta.clamp(-budget, budget)
+    elif budget is not None:
+        norm = delta.norm(dim=(1, 2), keepdim=True)
+        delta = torch.where(norm > budget, delta * (budget / norm), delta)
+    return torch.where(real[..., None], clean + delta, points), moments

@@ -1,0 +1,55 @@
+"""Neighbour searches, by sorting all distances."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from p2s_fast.reference.clouds import real_rows, root, squared_distances, without_padding
+
+
+def knn(
+    query: Tensor,
+    points: Tensor,
+    query_lengths: Tensor | None,
+    points_lengths: Tensor | None,
+    k: int,
+    exclude_self: bool,
+) -> tuple[Tensor, Tensor]:
+    asking, offered = real_rows(query, query_lengths), real_rows(points, points_lengths)
+    query, points = without_padding(query, asking), without_padding(points, offered)
+    allowed = asking[:, :, None] & offered[:, None]
+    if exclude_self:
+        allowed &= ~torch.eye(*allowed.shape[1:], dtype=torch.bool, device=allowed.device)
+    # NaN sorts last, even after a distance that overflowed.
+    distances = torch.where(allowed, squared_distances(query, points), torch.nan)
+    distances, indices = pad(distances, (0, k), value=torch.nan).sort(dim=2, stable=True)
+    distances, indices = distances[..., :k], indices[..., :k]
+
+    finite = query.isfinite().all(2) & points.isfinite().flatten(1).all(1)[:, None]
+    spare, spoiled = distances.isnan(), (asking & ~finite)[..., None]
+    distances = torch.where(spoiled, torch.nan, torch.where(spare, torch.inf, distances))
+    return distances, torch.where(spare | spoiled, -1, indices)
+
+
+def nearest(
+    a: Tensor,
+    b: Tensor,
+    a_lengths: Tensor | None,
+    b_lengths: Tensor | None,
+    largest: bool,
+    squared: bool,
+    directed: bool,
+) -> tuple[Tensor, ...]:
+    """The distance between the clouds, then each direction's squared distances and indices."""
+    a_real, b_real = real_rows(a, a_lengths), real_rows(b, b_lengths)
+    sides = [(knn(a, b, a_lengths, b_lengths, 1, False), a_real)]
+    if not directed:
+        sides.append((knn(b, a, b_lengths, a_lengths, 1, False), b_real))
+    terms, means = [], []
+    for (distances, _), real in sides:
+        distances = torch.where(real, distances[..., 0], 0)
+        terms.append(distances if squared else root(distances))
+        means.append(terms[-1].sum(1) / real.sum(1).clamp(min=1))
+    values = pad(torch.cat(terms, 1), (0, 1), value=-1).amax(1) if largest else torch.stack(means).sum(0)
+    values = torch.where(a_real.any(1) & b_real.any(1), values, torch.nan)
+    return values, *(found[..., 0] for side, _ in sides for found in side)

@@ -1,0 +1,33 @@
+"""Normals, curvature and roughness, by `torch.linalg.eigh`."""
+
+import torch
+from torch import Tensor
+
+from p2s_fast.reference.clouds import real_rows, unit, without_padding
+
+
+def surface(
+    points: Tensor, neighbours: Tensor, normals: Tensor | None, lengths: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    real = real_rows(points, lengths)
+    present = (neighbours >= 0)[..., None]
+    lonely, count = ~present.any(2), present.sum(2).clamp(min=1)
+    clouds = torch.arange(len(points), device=points.device)[:, None, None]
+    offsets = torch.where(present, points[clouds, neighbours] - points[:, :, None], 0)
+
+    centred = (offsets - (offsets.sum(2) / count)[:, :, None]) * present
+    # Distinct eigenvalues keep eigh's gradient finite where there is nothing to fit.
+    stand_in = torch.arange(3, device=points.device).to(points.dtype).diag()
+    scatter = torch.where(lonely[..., None], stand_in, centred.mT @ centred)
+    estimated = torch.linalg.eigh(scatter).eigenvectors[..., 0]
+    estimated = estimated * estimated.gather(2, estimated.abs().argmax(2, keepdim=True)).sign()
+
+    def mean_height(vectors: Tensor, axis: Tensor) -> Tensor:
+        return (vectors * axis[:, :, None]).sum(3, keepdim=True).abs().sum(2) / count
+
+    def finish(values: Tensor) -> Tensor:
+        return without_padding(torch.where(lonely, torch.nan, values), real)
+
+    axis = estimated if normals is None else without_padding(normals, real)
+    curvature, roughness = mean_height(unit(offsets), axis), mean_height(offsets, estimated)
+    return finish(estimated), finish(curvature)[..., 0], finish(roughness)[..., 0]
