@@ -26,16 +26,16 @@ P2S_INLINE constexpr T blocks_of(T count, int size) {
 }  // namespace p2s
 
 // Ends an x_cpu.cpp or x_cuda.cu: emits its entry point in both precisions.
-#define P2S_INSTANTIATE_CPU(Problem)                         \
+#define P2S_INSTANTIATE_CPU(Problem)                          \
   template void run_cpu<Isa::P2S_ISA>(const Problem<float>&); \
   template void run_cpu<Isa::P2S_ISA>(const Problem<double>&)
-#define P2S_INSTANTIATE_CUDA(Problem)                  \
+#define P2S_INSTANTIATE_CUDA(Problem)                   \
   template void run_cuda(const Problem<float>&, void*); \
   template void run_cuda(const Problem<double>&, void*)
 
 // Follows a problem's struct in x.h: declares its entry points.
-#define P2S_DECLARE_KERNELS(Problem)  \
-  template <Isa isa, class T>         \
+#define P2S_DECLARE_KERNELS(Problem)   \
+  template <Isa isa, class T>          \
   void run_cpu(const Problem<T>& job); \
-  template <class T>                  \
+  template <class T>                   \
   void run_cuda(const Problem<T>& job, void* stream)

@@ -30,7 +30,8 @@ struct Emd {
   }
 
   P2S_INLINE double cost(int64_t cloud, int row, int column) const {
-    return length(point_at<double>(b.points(cloud), column) - point_at<double>(a.points(cloud), row));
+    return length(point_at<double>(b.points(cloud), column) -
+                  point_at<double>(a.points(cloud), row));
   }
 
   // Writes rows first, first + stride, ... of the matching, and returns the sum of their costs.

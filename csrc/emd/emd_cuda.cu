@@ -102,7 +102,8 @@ __device__ bool match(const Emd<T>& job, int64_t cloud, int count, const Arrays&
     for (int column = threadIdx.x; column < count; column += kThreads) {
       if (arrays.settled[column]) continue;
       const double offer = job.cost(cloud, row, column) + (base - arrays.prices[column]);
-      if (offer < arrays.path[column]) arrays.path[column] = offer, arrays.reached_from[column] = row;
+      if (offer < arrays.path[column])
+        arrays.path[column] = offer, arrays.reached_from[column] = row;
       cheapest.consider(arrays.path[column],
                         arrays.row_of[column] == kUnmatched ? column : column + kMatchedBit);
     }
@@ -127,14 +128,16 @@ __global__ void __launch_bounds__(kThreads) emd_kernel(const Emd<T> job) {
   const int64_t cloud = blockIdx.x;
   const int count = job.count(cloud);
   Exchange* exchange = shared_memory<Exchange>();
-  const Arrays arrays(shared_array_bytes(job.a.size) ? reinterpret_cast<double*>(exchange + 1)
-                                                     : job.workspace + job.a.row(cloud) * kEmdWorkspace,
+  const Arrays arrays(shared_array_bytes(job.a.size)
+                          ? reinterpret_cast<double*>(exchange + 1)
+                          : job.workspace + job.a.row(cloud) * kEmdWorkspace,
                       job.a.size);
 
   bool sound = match_nearest(job, cloud, count, arrays);
   // A search changes column_of only after a barrier that every thread reaches with this row.
   for (int row = 0; sound && row < count; ++row) {
-    if (arrays.column_of[row] == kUnmatched) sound = match(job, cloud, count, arrays, *exchange, row);
+    if (arrays.column_of[row] == kUnmatched)
+      sound = match(job, cloud, count, arrays, *exchange, row);
   }
   const int solved = sound ? count : 0;
   const double own = job.store(cloud, solved, arrays.column_of, threadIdx.x, kThreads);

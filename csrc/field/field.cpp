@@ -11,7 +11,8 @@ std::tuple<Tensor, Tensor> mean_shift(Tensor query, Tensor points, MaybeTensor q
     using T = decltype(zero);
     Call call(query);
     MeanShift<T> job{call.clouds<T>("query", query, query_lengths),
-                     call.clouds<T>("points", points, points_lengths), Gaussian<T>::of_width(sigma)};
+                     call.clouds<T>("points", points, points_lengths),
+                     Gaussian<T>::of_width(sigma)};
     Tensor offsets, normalisers;
     job.offsets = call.output<T>(offsets, {job.query.batch, job.query.size, 3});
     job.normalisers = call.output<T>(normalisers, {job.query.batch, job.query.size, 2});
@@ -23,7 +24,8 @@ std::tuple<Tensor, Tensor> mean_shift(Tensor query, Tensor points, MaybeTensor q
 std::tuple<Tensor, Tensor> mean_shift_backward(Tensor query, Tensor points,
                                                MaybeTensor query_lengths,
                                                MaybeTensor points_lengths, double sigma,
-                                               Tensor offsets, Tensor normalisers, Tensor upstream) {
+                                               Tensor offsets, Tensor normalisers,
+                                               Tensor upstream) {
   return with_precision(query, [&](auto zero) {
     using T = decltype(zero);
     Call call(query);

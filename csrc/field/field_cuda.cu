@@ -32,11 +32,13 @@ __global__ void __launch_bounds__(kGradientWarps* kWarpSize)
     const int64_t query = job.query.row(tile.cloud, kForQueries ? tile.first : other);
     const QueryTerms<T> terms =
         job.template terms<T>([&](const T* array, int stride) { return array[query * stride]; });
-    const Vec3<T> point = point_at<T>(job.points.points(tile.cloud), kForQueries ? other : tile.first);
+    const Vec3<T> point =
+        point_at<T>(job.points.points(tile.cloud), kForQueries ? other : tile.first);
     total = kForQueries ? total - job.share(terms, point) : total + job.share(terms, point);
   }
   total = {warp_reduce(total.x, Add{}), warp_reduce(total.y, Add{}), warp_reduce(total.z, Add{})};
-  if (lane_id() == 0) store_point(kForQueries ? job.query_gradient : job.points_gradient, number, total);
+  if (lane_id() == 0)
+    store_point(kForQueries ? job.query_gradient : job.points_gradient, number, total);
 }
 
 }  // namespace

@@ -27,28 +27,31 @@ __device__ __forceinline__ ShiftSum<T> query_field(const T* rows, int first, int
   P2S_UNROLL
   for (int q = 0; q < kFieldQueries; ++q) sums[q] = {kInfinity<T>};
 
-  sweep(points, first < row_count ? count : 0, memory.stage, [&](const Quad<T>* slice, int, int size) {
-    T nearest[kFieldQueries];
-    P2S_UNROLL
-    for (int q = 0; q < kFieldQueries; ++q) nearest[q] = kInfinity<T>;
-    for (int place = 0; place < size; ++place) {
-      const Quad<T> point = slice[place];
-      P2S_UNROLL
-      for (int q = 0; q < kFieldQueries; ++q) {
-        nearest[q] = fmin(squared_length(point.point() - queries[q]), nearest[q]);
-      }
-    }
-    P2S_UNROLL
-    for (int q = 0; q < kFieldQueries; ++q) sums[q].rebase(gaussian, nearest[q]);
-    for (int place = 0; place < size; ++place) {
-      const Quad<T> point = slice[place];
-      P2S_UNROLL
-      for (int q = 0; q < kFieldQueries; ++q) sums[q].add(gaussian, point.point() - queries[q]);
-    }
-  });
+  sweep(points, first < row_count ? count : 0, memory.stage,
+        [&](const Quad<T>* slice, int, int size) {
+          T nearest[kFieldQueries];
+          P2S_UNROLL
+          for (int q = 0; q < kFieldQueries; ++q) nearest[q] = kInfinity<T>;
+          for (int place = 0; place < size; ++place) {
+            const Quad<T> point = slice[place];
+            P2S_UNROLL
+            for (int q = 0; q < kFieldQueries; ++q) {
+              nearest[q] = fmin(squared_length(point.point() - queries[q]), nearest[q]);
+            }
+          }
+          P2S_UNROLL
+          for (int q = 0; q < kFieldQueries; ++q) sums[q].rebase(gaussian, nearest[q]);
+          for (int place = 0; place < size; ++place) {
+            const Quad<T> point = slice[place];
+            P2S_UNROLL
+            for (int q = 0; q < kFieldQueries; ++q)
+              sums[q].add(gaussian, point.point() - queries[q]);
+          }
+        });
 
   P2S_UNROLL
-  for (int q = 0; q < kFieldQueries; ++q) memory.sums[warp_id()][q * kWarpSize + lane_id()] = sums[q];
+  for (int q = 0; q < kFieldQueries; ++q)
+    memory.sums[warp_id()][q * kWarpSize + lane_id()] = sums[q];
   __syncthreads();
 
   ShiftSum<T> total{kInfinity<T>};

@@ -53,7 +53,8 @@ class Shortlist {
       I rank{};
       for (int other = 0; other < size_; ++other) {
         const V other_distance = splat<V>(distances_[other]);
-        rank = precedes(other_distance, splat<I>(indices_[other]), distance, index) ? rank + 1 : rank;
+        rank =
+            precedes(other_distance, splat<I>(indices_[other]), distance, index) ? rank + 1 : rank;
       }
       for (int lane = 0; lane < lesser(size_ - first, kLanes<T>); ++lane) {
         sorted_distances_[rank[lane]] = distances_[first + lane];

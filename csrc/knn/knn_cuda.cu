@@ -51,12 +51,13 @@ __global__ void __launch_bounds__(kWarps* kWarpSize) knn_kernel(const Knn<T> job
         }
       }
       if (index < count && !(distance < kInfinity<T>)) {
-        for (int axis = 0; axis < dim; ++axis) finite &= is_finite(points[int64_t(index) * dim + axis]);
+        for (int axis = 0; axis < dim; ++axis)
+          finite &= is_finite(points[int64_t(index) * dim + axis]);
       }
 
       const bool unwritten = precedes(floor_distance, floor_index, distance, index);
-      unsigned entering =
-          __ballot_sync(kAllLanes, unwritten && precedes(distance, index, last_distance, last_index));
+      unsigned entering = __ballot_sync(
+          kAllLanes, unwritten && precedes(distance, index, last_distance, last_index));
       if (!entering) continue;
       for (; entering; entering &= entering - 1) {
         const int source = __ffs(entering) - 1, new_index = start + source;
@@ -64,7 +65,8 @@ __global__ void __launch_bounds__(kWarps* kWarpSize) knn_kernel(const Knn<T> job
         const T left_distance = __shfl_up_sync(kAllLanes, kept_distance, 1);
         const int left_index = __shfl_up_sync(kAllLanes, kept_index, 1);
         if (precedes(new_distance, new_index, kept_distance, kept_index)) {
-          const bool shifts = lane > 0 && precedes(new_distance, new_index, left_distance, left_index);
+          const bool shifts =
+              lane > 0 && precedes(new_distance, new_index, left_distance, left_index);
           kept_distance = shifts ? left_distance : new_distance;
           kept_index = shifts ? left_index : new_index;
         }
@@ -76,7 +78,8 @@ __global__ void __launch_bounds__(kWarps* kWarpSize) knn_kernel(const Knn<T> job
     finite = __ballot_sync(kAllLanes, finite) == kAllLanes;
     if (lane <= last) {
       job.distances[number * job.k + written + lane] = finite ? kept_distance : kNan<T>;
-      job.indices[number * job.k + written + lane] = finite && kept_index != kNoPoint ? kept_index : -1;
+      job.indices[number * job.k + written + lane] =
+          finite && kept_index != kNoPoint ? kept_index : -1;
     }
     floor_distance = last_distance, floor_index = last_index;
   }

@@ -12,7 +12,8 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> nearest(Tensor a, Tensor b,
   return with_precision(a, [&](auto zero) {
     using T = decltype(zero);
     Call call(a);
-    const Clouds<T> from = call.clouds<T>("a", a, a_lengths), to = call.clouds<T>("b", b, b_lengths);
+    const Clouds<T> from = call.clouds<T>("a", a, a_lengths),
+                    to = call.clouds<T>("b", b, b_lengths);
     const int64_t batch = from.batch, backward_size = directed ? 0 : to.size;
     Tensor values, a_distances, a_indices, b_distances, b_indices;
     Nearest<T> job;

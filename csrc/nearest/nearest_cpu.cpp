@@ -60,9 +60,8 @@ void search_rows(const Direction<T>& side, int64_t cloud, int first, int end) {
 
 template <class T>
 void search(const Direction<T>& side) {
-  parallel_rows(side.query, [&](int64_t cloud, int first, int end) {
-    search_rows(side, cloud, first, end);
-  });
+  parallel_rows(side.query,
+                [&](int64_t cloud, int first, int end) { search_rows(side, cloud, first, end); });
 }
 
 }  // namespace

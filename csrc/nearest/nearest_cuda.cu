@@ -24,7 +24,8 @@ __global__ void __launch_bounds__(kSweepThreads) search_kernel(const Nearest<T> 
   const int64_t forward_tiles = tile_count(job.forward.query, kRows);
   const bool forward = blockIdx.x < forward_tiles;
   const Direction<T> side = forward ? job.forward : job.backward;
-  const auto [cloud, first] = tile_at(side.query, kRows, blockIdx.x - (forward ? 0 : forward_tiles));
+  const auto [cloud, first] =
+      tile_at(side.query, kRows, blockIdx.x - (forward ? 0 : forward_tiles));
   const int query_count = side.query.count(cloud);
 
   Vec3<T> queries[kQueries];

@@ -35,14 +35,16 @@ void pool_panel(const LinearMax<T>& job, int64_t cloud, int first_channel, const
   for (int first = 0; first < size; first += kPoints) {
     // Past the end, the last point stands in.
     const T* rows[kPoints];
-    for (int p = 0; p < kPoints; ++p) rows[p] = job.features.points(cloud) + lesser(first + p, size - 1) * dim;
+    for (int p = 0; p < kPoints; ++p)
+      rows[p] = job.features.points(cloud) + lesser(first + p, size - 1) * dim;
     V sums[kPoints][kVectors] = {};
     for (int64_t axis = 0; axis < dim; ++axis) {
       P2S_UNROLL
       for (int p = 0; p < kPoints; ++p) {
         const V feature = splat<V>(rows[p][axis]);
         P2S_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[p][v] = fused(feature, panel[axis * kVectors + v], sums[p][v]);
+        for (int v = 0; v < kVectors; ++v)
+          sums[p][v] = fused(feature, panel[axis * kVectors + v], sums[p][v]);
       }
     }
     P2S_UNROLL
@@ -61,7 +63,8 @@ void pool_panel(const LinearMax<T>& job, int64_t cloud, int first_channel, const
 
   for (int at = 0; at < lesser(job.channels - first_channel, kPanelChannels<T>); ++at) {
     job.values[cloud * job.channels + first_channel + at] = best[at / kLanes<T>][at % kLanes<T>];
-    job.winners[cloud * job.channels + first_channel + at] = winners[at / kLanes<T>][at % kLanes<T>];
+    job.winners[cloud * job.channels + first_channel + at] =
+        winners[at / kLanes<T>][at % kLanes<T>];
   }
 }
 
@@ -93,7 +96,8 @@ void run_cpu(const LinearMaxGradient<T>& job) {
       const T upstream = job.upstream[cloud * job.channels + channel];
       const T* __restrict weights = job.weight + channel * dim;
       T* __restrict row = gradient + winner * dim;
-      for (int64_t axis = 0; axis < dim; ++axis) row[axis] = fused(upstream, weights[axis], row[axis]);
+      for (int64_t axis = 0; axis < dim; ++axis)
+        row[axis] = fused(upstream, weights[axis], row[axis]);
     }
   });
 }

@@ -13,7 +13,8 @@ constexpr int kChannelThreads = 8, kPointThreads = kThreads / kChannelThreads;
 constexpr int kOwned = 8;  // points, and channels, per thread
 constexpr int kGradientWarps = 4, kAxesPerLane = 4;
 
-// Transposed, so that a thread reads four rows at once. The spare quad spreads the stores over banks.
+// Transposed, so that a thread reads four rows at once. The spare quad spreads the stores over
+// banks.
 template <class T, int kRows>
 using Slab = Quad<T>[kDepth][kRows / 4 + 1];
 
@@ -41,7 +42,8 @@ __device__ __forceinline__ void load_slab(Slab<T, kRows>& slab, const T* __restr
   const int depth = threadIdx.x % kDepth, axis = first_axis + depth;
   for (int row = threadIdx.x / kDepth; row < kRows; row += kThreads / kDepth) {
     const bool inside = first_row + row < count && axis < dim;
-    slab[depth][row / 4].at[row % 4] = inside ? matrix[int64_t(first_row + row) * dim + axis] : T(0);
+    slab[depth][row / 4].at[row % 4] =
+        inside ? matrix[int64_t(first_row + row) * dim + axis] : T(0);
   }
 }
 
@@ -52,7 +54,8 @@ __global__ void __launch_bounds__(kThreads) linear_max_kernel(const LinearMax<T>
   const int64_t cloud = blockIdx.x / tiles;
   const int first_channel = blockIdx.x % tiles * kTileChannels;
   const int size = job.features.size, dim = job.features.dim;
-  const int channel_thread = threadIdx.x % kChannelThreads, point_thread = threadIdx.x / kChannelThreads;
+  const int channel_thread = threadIdx.x % kChannelThreads,
+            point_thread = threadIdx.x / kChannelThreads;
 
   T best[kOwned];
   int winners[kOwned];
@@ -62,8 +65,10 @@ __global__ void __launch_bounds__(kThreads) linear_max_kernel(const LinearMax<T>
   for (int first = 0; first < size; first += kTilePoints) {
     T sums[kOwned][kOwned] = {};
     for (int first_axis = 0; first_axis < dim; first_axis += kDepth) {
-      load_slab<kTilePoints>(memory.slabs.features, job.features.points(cloud), first, size, first_axis, dim);
-      load_slab<kTileChannels>(memory.slabs.weights, job.weight, first_channel, job.channels, first_axis, dim);
+      load_slab<kTilePoints>(memory.slabs.features, job.features.points(cloud), first, size,
+                             first_axis, dim);
+      load_slab<kTileChannels>(memory.slabs.weights, job.weight, first_channel, job.channels,
+                               first_axis, dim);
       __syncthreads();
       for (int depth = 0; depth < kDepth; ++depth) {
         const Quad<T>* features = memory.slabs.features[depth] + point_thread;
@@ -73,7 +78,8 @@ __global__ void __launch_bounds__(kThreads) linear_max_kernel(const LinearMax<T>
         P2S_UNROLL
         for (int p = 0; p < kOwned; ++p) {
           P2S_UNROLL
-          for (int c = 0; c < kOwned; ++c) sums[p][c] = fused(x[p / 4].at[p % 4], w[c / 4].at[c % 4], sums[p][c]);
+          for (int c = 0; c < kOwned; ++c)
+            sums[p][c] = fused(x[p / 4].at[p % 4], w[c / 4].at[c % 4], sums[p][c]);
         }
       }
       __syncthreads();
@@ -83,7 +89,8 @@ __global__ void __launch_bounds__(kThreads) linear_max_kernel(const LinearMax<T>
       const int point = first + owned_row(point_thread, kPointThreads, p);
       P2S_UNROLL
       for (int c = 0; c < kOwned; ++c) {
-        if (point < size && overtakes(sums[p][c], best[c])) best[c] = sums[p][c], winners[c] = point;
+        if (point < size && overtakes(sums[p][c], best[c]))
+          best[c] = sums[p][c], winners[c] = point;
       }
     }
   }
@@ -110,7 +117,8 @@ __global__ void __launch_bounds__(kThreads) linear_max_kernel(const LinearMax<T>
 }
 
 template <class T>
-__global__ void __launch_bounds__(kGradientWarps* kWarpSize) gradient_kernel(const LinearMaxGradient<T> job) {
+__global__ void __launch_bounds__(kGradientWarps* kWarpSize)
+    gradient_kernel(const LinearMaxGradient<T> job) {
   const int64_t number = grid_warp_id();
   if (number >= tile_count(job.features, 1)) return;
   const auto [cloud, point] = tile_at(job.features, 1, number);
@@ -144,8 +152,8 @@ __global__ void __launch_bounds__(kGradientWarps* kWarpSize) gradient_kernel(con
 
 template <class T>
 void run_cuda(const LinearMax<T>& job, void* stream) {
-  launch(linear_max_kernel<T>, job.features.batch * blocks_of(job.channels, kTileChannels), kThreads,
-         sizeof(PoolMemory<T>), stream, job);
+  launch(linear_max_kernel<T>, job.features.batch * blocks_of(job.channels, kTileChannels),
+         kThreads, sizeof(PoolMemory<T>), stream, job);
 }
 
 template <class T>

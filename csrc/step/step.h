@@ -41,7 +41,8 @@ P2S_INLINE Vec3<V> surface_pull(const Vec3<V>& delta, const Vec3<V>& field, T th
 // origin + delta, never rounded away from the origin, so that a budget holds exactly.
 template <class T, class V>
 P2S_INLINE V add_inwards(V origin, V delta) {
-  const V size = greater(magnitude(delta) - (magnitude(origin) + 2 * magnitude(delta)) * kEpsilon<T>, V{});
+  const V size =
+      greater(magnitude(delta) - (magnitude(origin) + 2 * magnitude(delta)) * kEpsilon<T>, V{});
   return origin + (delta < V{} ? -size : size);
 }
 
@@ -125,11 +126,13 @@ struct Step {
     const int64_t at = points.row(cloud, row);
     if (row >= points.count(cloud)) state = {point_at<T>(points.data, at)};
     store_point(moved, at, state.position);
-    if (moments) new_moments[2 * at] = state.first_moment, new_moments[2 * at + 1] = state.second_moment;
+    if (moments)
+      new_moments[2 * at] = state.first_moment, new_moments[2 * at + 1] = state.second_moment;
   }
 
   // Scales a moved cloud into the l2 ball, over coordinates first, first + stride, ...
-  // total(x) sums x over all who share the cloud. `Stored` is T, or volatile T to read past a cache.
+  // total(x) sums x over all who share the cloud. `Stored` is T, or volatile T to read past a
+  // cache.
   template <class Stored, class Total>
   P2S_INLINE void clip_l2(int64_t cloud, int first, int stride, const Total& total) const {
     const int64_t count = int64_t{3} * points.count(cloud);

@@ -11,7 +11,9 @@ void step_rows(const Step<T>& job, const CloudTerms<T>& terms, int64_t cloud, in
   const int count = job.points.count(cloud);
   const int64_t start = job.points.row(cloud);
   for (; first < end; first += kLanes<T>) {
-    const auto rows_of = [&](const T* array) { return gather_points(array + 3 * start, first, count); };
+    const auto rows_of = [&](const T* array) {
+      return gather_points(array + 3 * start, first, count);
+    };
     PointState<V> state{rows_of(job.points.data)};
     if (job.moments) {
       state.first_moment = gather(job.moments + 2 * start, 2, first, count);
@@ -25,8 +27,9 @@ void step_rows(const Step<T>& job, const CloudTerms<T>& terms, int64_t cloud, in
     }
     state = job.advance(terms, state, rows_of(job.clean), rows_of(job.gradient), field);
     for (int lane = 0; lane < lesser(end - first, kLanes<T>); ++lane) {
-      job.store(cloud, first + lane,
-                {lane_of<T>(state.position, lane), state.first_moment[lane], state.second_moment[lane]});
+      job.store(
+          cloud, first + lane,
+          {lane_of<T>(state.position, lane), state.first_moment[lane], state.second_moment[lane]});
     }
   }
 }

@@ -32,7 +32,8 @@ __global__ void __launch_bounds__(kSweepThreads) step_kernel(const Step<T> job) 
   if (threadIdx.x < kFieldRows && row < job.points.size) {
     const int64_t at = job.points.row(cloud, row);
     PointState<T> state{point_at<T>(job.points.data, at)};
-    if (job.moments) state.first_moment = job.moments[2 * at], state.second_moment = job.moments[2 * at + 1];
+    if (job.moments)
+      state.first_moment = job.moments[2 * at], state.second_moment = job.moments[2 * at + 1];
     if (job.field) field = point_at<T>(job.field, at);
     job.store(cloud, row,
               job.advance(job.cloud_terms(cloud, norms), state, point_at<T>(job.clean, at),
@@ -46,7 +47,8 @@ __global__ void __launch_bounds__(kSweepThreads) step_kernel(const Step<T> job) 
   __syncthreads();
   bool others_pending = false;
   if (threadIdx.x == 0) {
-    others_pending = atomicAdd(job.arrivals + cloud, 1) + 1 < blocks_of(job.points.size, kFieldRows);
+    others_pending =
+        atomicAdd(job.arrivals + cloud, 1) + 1 < blocks_of(job.points.size, kFieldRows);
     __threadfence();
   }
   if (__syncthreads_and(!others_pending)) {

@@ -82,4 +82,6 @@ def p2s_step(
 def _fake(points: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
     moments = arguments[7]
     batch, size, _ = points.shape
-    return points.new_empty(points.shape), points.new_empty((batch, 0 if moments is None else size, 2))
+    return points.new_empty(points.shape), points.new_empty(
+        (batch, 0 if moments is None else size, 2)
+    )

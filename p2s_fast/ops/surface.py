@@ -30,7 +30,12 @@ def surface(
         normals = cloud.companion("normals", normals, points.shape[-2:])
     fixed = cloud.points.detach()
     neighbours = knn(
-        fixed, fixed, k, exclude_self=True, query_lengths=cloud.lengths, points_lengths=cloud.lengths
+        fixed,
+        fixed,
+        k,
+        exclude_self=True,
+        query_lengths=cloud.lengths,
+        points_lengths=cloud.lengths,
     )
     run = reference.surface if using_reference() else kernels.surface
     estimated, bend, height = run(cloud.points, neighbours.indices, normals, cloud.lengths)

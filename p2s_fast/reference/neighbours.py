@@ -50,6 +50,8 @@ def nearest(
         distances = torch.where(real, distances[..., 0], 0)
         terms.append(distances if squared else root(distances))
         means.append(terms[-1].sum(1) / real.sum(1).clamp(min=1))
-    values = pad(torch.cat(terms, 1), (0, 1), value=-1).amax(1) if largest else torch.stack(means).sum(0)
+    values = (
+        pad(torch.cat(terms, 1), (0, 1), value=-1).amax(1) if largest else torch.stack(means).sum(0)
+    )
     values = torch.where(a_real.any(1) & b_real.any(1), values, torch.nan)
     return values, *(found[..., 0] for side, _ in sides for found in side)

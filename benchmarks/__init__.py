@@ -1,0 +1,1 @@
+"""Each op and the attack, timed beside their peers: `python -m benchmarks`."""

@@ -1,0 +1,24 @@
+"""ModelNet40 where it is at hand, and procedural shapes elsewhere."""
+
+import os
+from pathlib import Path
+
+from p2s_fast import data
+
+
+def modelnet_files() -> tuple[Path, Path] | None:
+    """The test set and learning3d's PointNet, from P2S_DATA or a folder beside the checkout."""
+    folder = Path(os.environ.get("P2S_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    files = (
+        folder / "modelnet40_test_1024.npz",
+        folder / "weights" / "pointnet_learning3d_modelnet40.safetensors",
+    )
+    return files if all(file.exists() for file in files) else None
+
+
+def clouds(count: int, size: int = 1024) -> tuple[str, data.Dataset]:
+    """Where the clouds came from, and the clouds."""
+    files = modelnet_files()
+    if files and size == 1024 and len((real := data.read_dataset(files[0], count)).labels) == count:
+        return "ModelNet40", real
+    return "procedural shapes", data.procedural_shapes(count, size)

@@ -1,0 +1,3 @@
+from p2s_fast.cli import main
+
+raise SystemExit(main())

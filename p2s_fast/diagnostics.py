@@ -1,0 +1,96 @@
+"""Checks every op against its reference, on this machine's own devices."""
+
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+import p2s_fast
+from p2s_fast import ops
+
+Outputs = Tensor | tuple[Tensor | None, ...]
+# Of the largest expected value. float32 kernels face the float64 reference.
+_TOLERANCE = {torch.float32: 2e-4, torch.float64: 1e-9}
+
+
+class Finding(NamedTuple):
+    backend: str
+    op: str
+    problem: str | None
+    error: float = float("nan")  # the largest, in float32, relative to the largest value
+
+
+def _step(a: Tensor, b: Tensor) -> Outputs:
+    a, b = a.detach(), b.detach()
+    fit = ops.Fit(a[..., :2].abs(), b[:, 0, 0].abs(), torch.arange(len(a), device=a.device))
+    return ops.p2s_step(b + 0.05 * a, b, a.flip(1), rate=0.1, sigma=0.2, fit=fit, budget=0.5)
+
+
+CHECKS: dict[str, Callable[[Tensor, Tensor], Outputs]] = {
+    "knn": lambda a, b: ops.knn(a, b, 16),
+    "nearest": ops.nearest,
+    "chamfer": ops.chamfer,
+    "hausdorff": ops.hausdorff,
+    "normals": lambda a, b: ops.normals(a * a.new_tensor([1, 1, 0.1])),
+    "curvature": lambda a, b: ops.curvature(a, normals=b),
+    "geometric_regularity": lambda a, b: ops.geometric_regularity(a),
+    "emd": ops.emd_matching,
+    "mean_shift": lambda a, b: ops.mean_shift(a, b, 0.2),
+    "p2s_step": _step,
+    "linear_max": lambda a, b: ops.linear_max(a, b[0]),
+}
+
+
+def describe_build() -> dict[str, str]:
+    info = ops.build_info()
+    return {
+        "p2s_fast": p2s_fast.__version__,
+        "torch": torch.__version__,
+        "Python": platform.python_version(),
+        "compiler": info.compiler,
+        "CPU kernels": f"{info.isa}, {torch.get_num_threads()} threads",
+        "CUDA kernels": info.cuda_architectures or "not built",
+        "GPUs": ", ".join(map(torch.cuda.get_device_name, range(torch.cuda.device_count())))
+        or "none that torch sees",
+    }
+
+
+def check_ops() -> Iterator[Finding]:
+    """Values and gradients, in both precisions, for each instruction set and each GPU."""
+    clouds = torch.rand((2, 2, 150, 3), generator=torch.Generator().manual_seed(0))
+    with ops.use_reference():
+        expected = {op: _evaluate(check, clouds.double()) for op, check in CHECKS.items()}
+    backends = [("cpu", isa) for isa in ops.build_info().supported_isas]
+    backends += [(f"cuda:{index}", "") for index in range(torch.cuda.device_count())]
+    for device, isa in backends:
+        name = f"{device} {isa}".strip()
+        for op, check in CHECKS.items():
+            try:
+                with ops.use_isa(isa) if isa else nullcontext():
+                    errors = {
+                        dtype: _error(_evaluate(check, clouds.to(device, dtype)), expected[op])
+                        for dtype in _TOLERANCE
+                    }
+            except RuntimeError as failure:
+                yield Finding(name, op, str(failure).splitlines()[0])
+                continue
+            wrong = [f"off by {e:.1e} in {d}" for d, e in errors.items() if not e <= _TOLERANCE[d]]
+            yield Finding(name, op, ", ".join(wrong) or None, errors[torch.float32])
+
+
+def _evaluate(check: Callable[[Tensor, Tensor], Outputs], clouds: Tensor) -> list[Tensor]:
+    """The op's outputs, and then its gradient if it has one."""
+    clouds = clouds.clone().requires_grad_()
+    result = check(clouds[0], clouds[1])
+    outputs = [x for x in (result if isinstance(result, tuple) else [result]) if x is not None]
+    if outputs[0].requires_grad:
+        outputs += torch.autograd.grad(outputs[0].sin().sum(), clouds)
+    return [output.detach().cpu().double() for output in outputs]
+
+
+def _error(got: list[Tensor], expected: list[Tensor]) -> float:
+    pairs = zip(got, expected, strict=True)
+    return float(torch.stack([(a - b).abs().max() / b.abs().max() for a, b in pairs]).max())

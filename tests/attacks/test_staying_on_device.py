@@ -1,0 +1,112 @@
+"""A step never waits for the host, and so can be replayed as a CUDA graph."""
+
+import dataclasses
+from contextlib import nullcontext
+from unittest import mock
+
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from p2s_fast import attacks, fields, victims
+from p2s_fast.attacks import graph, search
+from p2s_fast.attacks.slots import Slots
+from tests.attacks.support import QUICK, attack_name, problem
+from tests.conftest import GPU
+
+
+class NoHostTensors(TorchDispatchMode):
+    def __torch_dispatch__(self, op, types, arguments=(), options=None):
+        result = op(*arguments, **options or {})
+        for tensor in tree_leaves((arguments, result)):
+            # torch wraps each Python number in a tensor of no axes, and passes it by value.
+            if torch.is_tensor(tensor) and tensor.device.type != "meta" and tensor.ndim:
+                raise RuntimeError(f"{op} touched the host")
+        return result
+
+
+def step_without_data(attack, targeted=False, meddle=lambda points: None):
+    """Tensors have no values here, so whatever reads one raises."""
+    fast = victims.fast_form(victims.PointNet(5).eval().to("meta"))
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        with torch.device("meta"):
+            clean, classes = torch.empty(4, 64, 3), torch.empty(4, dtype=torch.int64)
+            norms, done = torch.empty(4), torch.empty(4, dtype=torch.bool)
+        state = attack.start(clean)
+        slots = Slots(clean, classes, clean + 0, classes + 0, clean + 0, norms, done, state)
+
+        def victim(points):
+            meddle(points)
+            return fast(points)
+
+        with NoHostTensors(), torch.no_grad():
+            search.advance(
+                attack, victim, slots, attack.field and attack.field.fit(clean), targeted
+            )
+
+
+@pytest.mark.parametrize("attack", QUICK, ids=attack_name)
+@pytest.mark.parametrize("targeted", [False, True])
+@pytest.mark.parametrize("field", [None, fields.MeanShift()])
+def test_a_step_never_waits_for_the_host(attack, targeted, field):
+    meddle = mock.Mock()
+    step_without_data(dataclasses.replace(attack, field=field, budget=1), targeted, meddle)
+    meddle.assert_called_once()
+
+
+@pytest.mark.parametrize(
+    "meddle",
+    [
+        lambda x: x.sum().item(),
+        lambda x: x[x > 0],
+        lambda x: x + torch.ones(3),
+        lambda x: x.cpu(),
+        lambda x: torch.ones(3).to(x.device),
+    ],
+    ids=["item", "mask", "stray tensor", "to the host", "from the host"],
+)
+def test_that_check_catches(meddle):
+    with pytest.raises(RuntimeError):
+        step_without_data(attacks.P2S(), meddle=meddle)
+
+
+@pytest.mark.parametrize("obstacle", [None, "waits", "breaks the capture"])
+def test_each_call_takes_one_step_on_a_mock_of_cuda(monkeypatch, obstacle):
+    cuda, taken = mock.MagicMock(), []
+    cuda.device = cuda.stream = lambda _: nullcontext()
+    cuda.get_sync_debug_mode.return_value = "default"
+    captured = cuda.CUDAGraph.return_value
+    captured.replay = lambda: taken.append("replayed")
+    monkeypatch.setattr(graph, "torch", mock.Mock(cuda=cuda))
+
+    def step():
+        if obstacle == "waits" and cuda.set_sync_debug_mode.call_args == mock.call("error"):
+            raise RuntimeError("called a synchronizing CUDA operation")
+        if captured.capture_begin.call_count == captured.capture_end.call_count:
+            taken.append("eager")
+        elif obstacle:
+            raise RuntimeError("operation not permitted when stream is capturing")
+
+    replayed = graph.Replayed(step, torch.device("cuda"))
+    for _ in range(4):
+        replayed()
+    assert taken == ["eager"] * 2 + ["eager" if obstacle else "replayed"] * 2
+    assert cuda.set_sync_debug_mode.call_args == mock.call("default")
+    assert captured.capture_end.call_count == (obstacle != "waits")
+
+
+@pytest.mark.parametrize("waits", [pytest.param(waits, marks=GPU) for waits in (False, True)])
+def test_a_graph_is_used_where_it_can_be_and_changes_nothing(waits):
+    victim, points, labels = problem(device="cuda")
+    victim, points, calls = victim.double(), points.double(), []
+
+    def counted(clouds):
+        calls.append(clouds.sum().item() if waits else None)
+        return victim(clouds)
+
+    result = attacks.P2S(steps=40)(counted, points, labels, seed=0, batch_size=4)
+    assert (len(calls) > 80) if waits else (len(calls) < 15)
+    expected = attacks.P2S(steps=40)(victim.cpu(), points.cpu(), labels.cpu(), seed=0)
+    torch.testing.assert_close(result.points.cpu(), expected.points)

@@ -1,0 +1,59 @@
+from contextlib import nullcontext
+
+import hypothesis
+import pytest
+import torch
+
+from benchmarks.inputs import modelnet_files
+from p2s_fast import ops
+from tests.emulator import library
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=20,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+GPU = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+BACKENDS = [
+    *(f"cpu-{isa}" for isa in ops.build_info().supported_isas),
+    *(pytest.param(f"emulated-{order}", marks=pytest.mark.emulated) for order in library.ORDERS),
+    pytest.param("cuda", marks=GPU),
+]
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request):
+    """Runs the test on each back end, whose device is then torch's default."""
+    kind, _, variant = request.param.partition("-")
+    route = {"cpu": ops.use_isa, "emulated": library.emulating, "cuda": nullcontext}[kind]
+    with route(variant), torch.device("cuda") if kind == "cuda" else nullcontext():
+        yield request.param
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=GPU)])
+def device(request):
+    return torch.device(request.param)
+
+
+@pytest.fixture(params=[torch.float32, torch.float64], ids=["float32", "float64"])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """ModelNet40 and a third party's PointNet, which are not ours to ship."""
+    files = modelnet_files()
+    if files is None:
+        pytest.skip("ModelNet40 and its checkpoint are absent; set P2S_DATA to their folder")
+    return files

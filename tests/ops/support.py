@@ -1,0 +1,82 @@
+import torch
+
+from p2s_fast import ops
+
+TOLERANCE = {torch.float32: 2e-5, torch.float64: 1e-11}
+
+
+def close(got, expected, tolerance=None):
+    tolerance = tolerance or TOLERANCE[got.dtype]
+    expected = torch.as_tensor(expected, dtype=torch.float64, device="cpu").detach()
+    torch.testing.assert_close(
+        got.detach().cpu().double(), expected, rtol=tolerance, atol=tolerance, equal_nan=True
+    )
+
+
+def same(got, expected):
+    expected = torch.as_tensor(expected, device="cpu")
+    torch.testing.assert_close(got.cpu(), expected, rtol=0, atol=0, equal_nan=True)
+
+
+def array(tensor):
+    return tensor.detach().cpu().double().numpy()
+
+
+def in_float64(op, *arguments, **options):
+    """The op's plain-torch reference, in float64."""
+
+    def widen(value):
+        if isinstance(value, ops.Fit):
+            return ops.Fit(*map(widen, value))
+        return value.double() if torch.is_tensor(value) and value.is_floating_point() else value
+
+    with ops.use_reference():
+        return op(*map(widen, arguments), **{k: widen(v) for k, v in options.items()})
+
+
+def lattice(batch, size, dimension=3, dtype=torch.float32):
+    """Small whole numbers: distances are exact on every back end, and full of ties."""
+    return torch.randint(-4, 5, (batch, size, dimension)).to(dtype)
+
+
+def step(a, b, a_lengths=None, b_lengths=None):
+    a, b = a.detach(), b.detach()
+    return ops.p2s_step(a, b, a.flip(-1), rate=0.1, sigma=0.3, budget=1.0, lengths=a_lengths).points
+
+
+def query_lengths(a_lengths=None, b_lengths=None):
+    return {"query_lengths": a_lengths, "points_lengths": b_lengths}
+
+
+def both_normals(a, b, a_lengths=None, b_lengths=None):
+    return ops.normals(a, 5, lengths=a_lengths) + ops.normals(b, 5, lengths=b_lengths)
+
+
+# Every geometry op as (a, b, a_lengths=, b_lengths=) to one real tensor.
+CALLS = {
+    "knn": lambda a, b, **n: ops.knn(a, b, 3, **query_lengths(**n)).distances,
+    "nearest": lambda a, b, **n: ops.nearest(a, b, **query_lengths(**n)).distances,
+    "chamfer": ops.chamfer,
+    "chamfer_unsquared": lambda a, b, **n: ops.chamfer(a, b, squared=False, directed=True, **n),
+    "hausdorff": ops.hausdorff,
+    "hausdorff_squared": lambda a, b, **n: ops.hausdorff(a, b, squared=True, directed=True, **n),
+    "emd": ops.emd,
+    "mean_shift": lambda a, b, **n: ops.mean_shift(a, b, 0.3, **query_lengths(**n)),
+    "normals": both_normals,
+    "curvature": lambda a, b, a_lengths=None, b_lengths=None: (
+        ops.curvature(a, 5, normals=b, lengths=a_lengths) + ops.curvature(b, 5, lengths=b_lengths)
+    ),
+    "geometric_regularity": lambda a, b, a_lengths=None, b_lengths=None: (
+        ops.geometric_regularity(a, 5, lengths=a_lengths)
+        + ops.geometric_regularity(b, 5, lengths=b_lengths)
+    ),
+    "p2s_step": step,
+}
+DIFFERENTIABLE = [name for name in CALLS if name != "p2s_step"]
+
+
+def gradients(call, a, b, **options):
+    a, b = a.detach().requires_grad_(), b.detach().requires_grad_()
+    result = call(a, b, **options)
+    upstream = torch.linspace(0.5, 1.5, result.numel(), dtype=result.dtype).view(result.shape)
+    return torch.autograd.grad(result, (a, b), upstream)

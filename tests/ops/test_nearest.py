@@ -1,0 +1,66 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import cKDTree
+from scipy.spatial.distance import directed_hausdorff
+
+from p2s_fast import ops
+from tests.ops.support import array, close, in_float64, lattice, same
+
+pytestmark = pytest.mark.usefixtures("backend")
+
+
+@pytest.mark.parametrize(("size", "other"), [(1, 1), (7, 130), (1024, 1024), (129, 2051)])
+def test_matches_scipy(dtype, size, other):
+    a, b = torch.rand(size, 3, dtype=dtype), torch.rand(other, 3, dtype=dtype)
+    there, indices = cKDTree(array(b)).query(array(a))
+    back, _ = cKDTree(array(a)).query(array(b))
+    close(ops.nearest(a, b).distances, there**2)
+    same(ops.nearest(a, b).indices, indices)
+    close(ops.chamfer(a, b), (there**2).mean() + (back**2).mean())
+    close(ops.chamfer(a, b, squared=False, directed=True), there.mean())
+    one_way = [directed_hausdorff(array(x), array(y))[0] for x, y in ((a, b), (b, a))]
+    close(ops.hausdorff(a, b), max(one_way))
+    close(ops.hausdorff(a, b, squared=True, directed=True), one_way[0] ** 2)
+
+
+@given(st.integers(0, 140), st.integers(0, 1300))
+def test_ragged_clouds_with_ties(size, other):
+    a, b = lattice(2, size), lattice(2, other)
+    a_lengths, b_lengths = torch.randint(size + 1, (2,)), torch.randint(other + 1, (2,))
+    lengths = {"query_lengths": a_lengths, "points_lengths": b_lengths}
+    got, expected = ops.nearest(a, b, **lengths), in_float64(ops.nearest, a, b, **lengths)
+    same(got.indices, expected.indices)
+    same(got.distances.double(), expected.distances)
+    for op in (ops.chamfer, ops.hausdorff):
+        lengths = {"a_lengths": a_lengths, "b_lengths": b_lengths}
+        close(op(a, b, **lengths), in_float64(op, a, b, **lengths))
+
+
+def test_conventions_on_two_points():
+    a, b = torch.zeros(1, 3), torch.tensor([[3.0, 0, 0]])
+    assert ops.chamfer(a, b) == 18
+    assert ops.chamfer(a, b, directed=True) == 9
+    assert ops.hausdorff(a, b) == ops.emd(a, b) == 3
+
+
+def test_far_from_the_origin():
+    a, b = torch.tensor([[512_695.0, 0, 0]]), torch.tensor([[512_804.0, 0, 0]])
+    assert ops.hausdorff(a, b) == ops.emd(a, b) == 109
+    assert ops.mean_shift(a, b, 0.02).tolist() == [[109, 0, 0]]
+
+
+@pytest.mark.parametrize("op", [ops.hausdorff, ops.emd, ops.chamfer])
+def test_a_cloud_against_itself_has_zero_distance_and_gradient(op):
+    points = (torch.rand(2, 70, 3) + 1000).requires_grad_()
+    distance = op(points, points.detach().flip(1))
+    assert (distance == 0).all()
+    assert (torch.autograd.grad(distance.sum(), points)[0] == 0).all()
+
+
+def test_more_pairs_than_32_bits_count(backend):
+    if backend.startswith("emulated"):
+        pytest.skip("too slow to emulate")
+    a, b = torch.rand(50_000, 3), torch.rand(50_000, 3)
+    close(ops.nearest(a, b).distances, cKDTree(array(b)).query(array(a))[0] ** 2, 1e-8)

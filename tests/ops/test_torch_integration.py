@@ -1,0 +1,133 @@
+"""The ops behave as torch's own do."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from p2s_fast import ops
+from tests.conftest import GPU
+from tests.emulator.library import op_names
+from tests.ops.support import CALLS, DIFFERENTIABLE, close, gradients, same
+
+
+def raw_arguments(device):
+    def rand(*shape, grad=False):
+        return torch.rand(shape, device=device, requires_grad=grad)
+
+    a, b, c = rand(2, 9, 3, grad=True), rand(2, 9, 3, grad=True), rand(2, 9, 3)
+    indices, lengths = (
+        torch.randint(9, (2, 9, 4), device=device),
+        torch.tensor([9, 9], device=device),
+    )
+    return {
+        "knn": (a, b, lengths, None, 3, True),
+        "nearest": (a, b, None, lengths, True, False, False),
+        "emd": (a, b, None, None),
+        "surface": (a, indices, b, lengths),
+        "mean_shift": (a, b, None, None, 0.3),
+        "mean_shift_backward": (c, c, None, None, 0.3, c, rand(2, 9, 2), c),
+        "p2s_step": (
+            c,
+            c,
+            c,
+            None,
+            0.1,
+            0.5,
+            0.3,
+            None,
+            rand(2, 9, 2),
+            rand(2),
+            lengths,
+            1.0,
+            False,
+        ),
+        "linear_max": (a, rand(4, 3, grad=True)),
+        "linear_max_backward": (c, rand(4, 3), indices[:, 0], rand(2, 4)),
+    }
+
+
+@pytest.mark.parametrize("name", op_names())
+def test_opcheck(device, name):
+    results = torch.library.opcheck(getattr(torch.ops.p2s, name), raw_arguments(device)[name])
+    assert set(results.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", op_names())
+def test_a_direct_call_checks_every_tensor(name):
+    arguments = raw_arguments("cpu")[name]
+    for place, argument in enumerate(arguments):
+        if torch.is_tensor(argument):
+            for wrong in (argument.detach()[None], argument.detach().to(torch.int16)):
+                with pytest.raises(RuntimeError, match="must"):
+                    getattr(torch.ops.p2s, name)(*arguments[:place], wrong, *arguments[place + 1 :])
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_compiles_to_one_graph(device, name):
+    torch.compiler.reset()
+    a, b = torch.rand(2, 2, 12, 3, device=device)
+    compiled = torch.compile(CALLS[name], fullgraph=True, backend="aot_eager")
+    same(compiled(a, b), CALLS[name](a, b))
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_results_do_not_depend_on_the_thread_count(name):
+    a = torch.rand(3, 700, 3)
+    b, before, results = a + 0.01 * torch.randn_like(a), torch.get_num_threads(), []
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            results.append(CALLS[name](a, b))
+    finally:
+        torch.set_num_threads(before)
+    same(*results)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_gradients_repeat_in_deterministic_mode(device, name):
+    with device:
+        a, b = torch.rand(2, 300, 3), torch.rand(2, 300, 3) + 5
+        torch.use_deterministic_algorithms(True)
+        try:
+            same(*(torch.stack(gradients(CALLS[name], a, b)) for _ in range(2)))
+        finally:
+            torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=GPU) for name in CALLS])
+def test_runs_on_the_current_stream_and_replays_from_a_graph(name):
+    a, b, later = torch.rand(3, 2, 200, 3, device="cuda")
+    expected = CALLS[name](later, b)
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(20_000_000)  # A launch on another stream would overtake the product.
+        close(CALLS[name](later * 1, b), expected)
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = CALLS[name](a, b)
+    a.copy_(later)
+    graph.replay()
+    graph.replay()
+    same(result, expected)
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_runs_where_its_input_lives():
+    a, b = torch.rand(2, 2, 50, 3)
+    result = ops.chamfer(a.to("cuda:1"), b.to("cuda:1"))
+    assert result.device == torch.device("cuda:1")
+    close(result, ops.chamfer(a, b))
+
+
+def test_importing_the_ops_loads_nothing_else():
+    program = (
+        "import sys, torch; before = set(sys.modules); import p2s_fast.ops;"
+        "print(*{m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert set(loaded) <= {"p2s_fast", "torch"}

@@ -1,0 +1,184 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from matplotlib.image import imread
+
+from p2s_fast import data, diagnostics, metrics, ops, runs, victims
+from p2s_fast.cli import main
+from p2s_fast.errors import InputError
+
+NAMES = ["=HYPERLINK(1)", 'a "b", c', "é", "plain", "mislabelled"]
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shapes = data.procedural_shapes(5, 256)
+    points, labels = shapes.points.numpy(), np.array([0, 1, 2, 3, 0])
+    np.savez("data.npz", points=points, labels=labels, names=NAMES)
+    np.savez("labels.npz", points=points, labels=labels + 40)
+    np.savez("few.npz", points=points[:, :10], labels=labels)
+    np.savez("nan.npz", points=points * np.nan, labels=labels)
+    torch.save(torch.nn.Linear(2, 2).state_dict(), "other.pt")
+
+
+def attack(*options, source="data.npz"):
+    return main(["attack", source, "--victim", "demo", "--out", "run", "--steps", "30", *options])
+
+
+def stored(folder):
+    with (folder / "metrics.csv").open(newline="", encoding="utf-8") as table:
+        rows = list(csv.DictReader(table))
+    with np.load(folder / "result.npz") as archive:
+        arrays = {name: torch.from_numpy(array) for name, array in archive.items()}
+    return json.loads((folder / "run.json").read_text()), rows, arrays
+
+
+@pytest.mark.parametrize("name", ["p2s", "ifgm"])
+def test_a_run_is_printed_and_stored(tmp_path, capsys, name):
+    assert attack("--attack", name) == 0
+    record, rows, arrays = stored(tmp_path / "run")
+    assert len(list((tmp_path / "run").iterdir())) == 3
+    assert set(arrays) == {"clean", "adversarial", "labels", "attacked", "predicted", "success"}
+    assert record["format_version"] == 1
+    assert record["settings"]["attack"]["name"].lower() == name
+
+    fresh = victims.load("demo")(arrays["adversarial"]).argmax(1)
+    assert torch.equal(fresh, arrays["predicted"])
+    assert (fresh != arrays["labels"]).all()
+    assert arrays["success"].tolist() == arrays["attacked"].tolist() == [1, 1, 1, 1, 0]
+
+    expected = metrics.imperceptibility(arrays["clean"][:4], arrays["adversarial"][:4])
+    expected["clean_gr"] = ops.geometric_regularity(arrays["clean"][:4])
+    for metric, values in expected.items():
+        assert [float(row[metric]) for row in rows[:4]] == pytest.approx(values.tolist(), rel=1e-4)
+        assert record["summary"]["means"][metric] == pytest.approx(float(values.mean()), rel=1e-4)
+        assert rows[4][metric] == ""
+    assert [row["name"] for row in rows] == ["'=HYPERLINK(1)", *NAMES[1:]]
+
+    printed = capsys.readouterr().out
+    assert "80.0%  (4 of 5 clouds)" in printed
+    assert "100.0%  (4 of 4 attacked" in printed
+    scales = {"cd": 1e4, "hd": 100, "l2": 1, "gr": 1, "clean_gr": 1, "curv": 100, "emd": 100}
+    cells = [float(cell) for cell in printed.splitlines()[5].split()]
+    assert cells == pytest.approx(
+        [float(expected[m].mean()) * s for m, s in scales.items()], abs=1e-3
+    )
+
+
+def test_a_targeted_run(tmp_path):
+    assert attack("--target", "3", "--limit", "4", "--steps", "100") == 0
+    _, _, arrays = stored(tmp_path / "run")
+    assert arrays["targets"].tolist() == arrays["predicted"].tolist() == [3, 3, 3, 3]
+    assert arrays["success"].tolist() == [1, 1, 1, 0]
+
+
+def test_a_run_with_nothing_to_attack(tmp_path, capsys):
+    assert attack("--target", "0", "--limit", "1") == 0
+    assert stored(tmp_path / "run")[0]["summary"]["success_rate"] is None
+    assert "No cloud was attacked" in capsys.readouterr().out
+
+
+def test_a_terminal_gets_a_progress_bar(monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    attack()
+    assert "4/4" in terminal.getvalue()
+
+
+def test_an_existing_run_is_never_overwritten(tmp_path, capsys):
+    (tmp_path / "run").mkdir()
+    assert attack() == 0
+    before = {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
+    assert attack("--seed", "1") == 2
+    assert "nothing is overwritten" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
+
+
+def test_a_run_in_progress_holds_its_folder(tmp_path):
+    with runs.new_folder(tmp_path / "run"):
+        assert attack() == 2
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("absent.npz", [], "there is no file absent.npz"),
+        ("other.pt", [], "must hold the arrays points and labels"),
+        ("labels.npz", [], "labels must be from 0 to 7, the victim's classes, got 40 for cloud 0"),
+        ("few.npz", [], "from 17 to 65536 points per cloud, got 10"),
+        ("nan.npz", [], "cloud 0 has NaN"),
+        ("data.npz", ["--victim", "absent"], "bundled name (demo), but there is no file absent"),
+        ("data.npz", ["--victim", "other.pt"], "does not fit the nearest known layout"),
+        ("data.npz", ["--victim", "data.npz"], "damaged or in another format"),
+        ("data.npz", ["--attack", "cw"], "one of p2s, ifgm, got 'cw'"),
+        ("data.npz", ["--limit", "-1"], "limit must be a whole number of at least 1, got -1"),
+        ("data.npz", ["--target", "8"], "targets must be from 0 to 7"),
+        ("data.npz", ["--device", "tpu"], "cpu, cuda or cuda:N, got 'tpu'"),
+        ("data.npz", ["--device", "cuda:99"], "GPUs visible"),
+        ("data.npz", ["--out", "data.npz"], "new or empty folder"),
+        ("data.npz", ["--out", "data.npz/run"], "Not a directory"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, capsys, source, options, message):
+    assert attack(*options, source=source) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith("p2s: error: ")
+    assert message in line
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_gpu_is_used_when_there_is_one(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    info = ops.build_info()
+    monkeypatch.setattr(ops, "build_info", lambda: info._replace(cuda_architectures="9.0"))
+    assert runs.choose_device() == torch.device("cuda")
+    monkeypatch.setattr(ops, "build_info", lambda: info._replace(cuda_architectures=""))
+    with pytest.raises(InputError, match="built without CUDA"):
+        runs.choose_device()
+
+
+def test_the_demo_draws_a_picture_and_keeps_an_earlier_one(tmp_path, capsys):
+    (tmp_path / "p2s_demo.png").write_text("mine")
+    assert main(["demo"]) == 0
+    assert "100.0%  (32 of 32 attacked" in capsys.readouterr().out
+    assert imread(tmp_path / "p2s_demo_2.png").std() > 0.05
+    assert main(["demo", "--out", "p2s_demo.png"]) == 2
+    assert (tmp_path / "p2s_demo.png").read_text() == "mine"
+
+
+def test_the_doctor_passes_and_notices_a_wrong_kernel(capsys):
+    assert main(["doctor"]) == 0
+    assert capsys.readouterr().out.count(" ok ") >= len(diagnostics.CHECKS)
+    with torch.library._scoped_library("p2s", "IMPL") as planted:
+        planted.impl("emd", lambda a, b, *_: (a[:, 0, 0] + 0, a[..., 0].argsort(1)), "CPU")
+        assert main(["doctor"]) == 1
+    failures = [line for line in capsys.readouterr().out.splitlines() if "FAILED" in line]
+    assert failures
+    assert all(" emd " in line for line in failures)
+
+
+def test_help_does_not_load_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "p2s_fast", "attack", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--victim" in done.stdout
+    assert "torch" not in done.stderr
+
+
+def test_the_third_party_pointnet_is_fooled_on_modelnet40(tmp_path, real_data):
+    source, checkpoint = map(str, real_data)
+    assert main(["attack", source, "--victim", checkpoint, "--limit", "12", "--out", "run"]) == 0
+    _, _, arrays = stored(tmp_path / "run")
+    victim = victims.load(checkpoint)
+    assert torch.equal(victim(arrays["clean"]).argmax(1) == arrays["labels"], arrays["success"])
+    assert arrays["success"].sum() >= 8
+    for cloud, label in zip(arrays["adversarial"], arrays["labels"], strict=True):
+        assert victim(cloud[None]).argmax() != label
