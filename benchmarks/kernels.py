@@ -87,7 +87,7 @@ def rows(
     fit = ops.Fit(clean.new_zeros((batch, size, 2)), zeros + 1, zeros.long())
 
     def step() -> Tensor:
-        return ops.p2s_step(noisy, clean, other, rate=0.15, sigma=SIGMA, fit=fit).points - noisy
+        return ops.p2s_step(noisy, clean, other, rate=0.15, sigma=SIGMA, fit=fit).points.sub(noisy)
 
     yield from race("p2s_step", step, {"plain torch": partial(_on_reference, step)})
 

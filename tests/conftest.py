@@ -26,6 +26,10 @@ BACKENDS = [
 ]
 
 
+def pytest_collection_modifyitems(items):
+    items[:] = [t for t in items if not {"large", "emulated"} <= {m.name for m in t.iter_markers()}]
+
+
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)

@@ -13,7 +13,7 @@ struct StepMemory {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kSweepThreads) step_kernel(const Step<T> job) {
+__global__ void __launch_bounds__(kSweepThreads, 2) step_kernel(const Step<T> job) {
   StepMemory<T>& memory = *shared_memory<StepMemory<T>>();
   const auto total = [&](double value) { return block_reduce(value, memory.partials, Add{}); };
   const auto [cloud, first] = tile_at(job.points, kFieldRows, blockIdx.x);

@@ -64,7 +64,7 @@ def _read_arrays(path: Path) -> dict[str, NDArray[Any]]:
     if not path.is_file():
         raise InputError(f"the data must be an .npz file, but there is no file {path}")
     try:
-        archive = np.lib.npyio.NpzFile(path, allow_pickle=False)
+        archive = np.lib.npyio.NpzFile(path, allow_pickle=False)  # type: ignore[arg-type]
     except zipfile.BadZipFile as error:
         raise InputError(
             f"{path} must be an .npz file, but is damaged or in another format"
@@ -76,7 +76,7 @@ def _read_arrays(path: Path) -> dict[str, NDArray[Any]]:
                 f"{path} must hold the arrays points and labels, "
                 f"got {', '.join(archive.files) or 'none'}"
             )
-        arrays = {}
+        arrays: dict[str, NDArray[Any]] = {}
         for key in ("points", "labels", "names", "classes"):
             try:
                 if key in keys:

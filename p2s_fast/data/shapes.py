@@ -24,7 +24,7 @@ def _revolve(radii: ArrayLike, heights: ArrayLike, sides: int = 32) -> Triangles
 
 def _block(half_sizes: ArrayLike, centre: Sequence[float] = (0, 0, 0)) -> Triangles:
     cube = _revolve([0, 2**0.5, 2**0.5, 0], [-1, -1, 1, 1], sides=4)
-    return cube * np.asarray(half_sizes, float) + np.asarray(centre, float)
+    return np.asarray(cube * np.asarray(half_sizes, float) + centre)
 
 
 def _ellipsoid(rng: Generator) -> Triangles:

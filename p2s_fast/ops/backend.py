@@ -1,9 +1,9 @@
 """Loads the extension, and decides what serves a call: which kernels, or the reference."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,13 +16,18 @@ except ImportError as error:
         "p2s_fast checkout."
     ) from error
 
-__all__ = ["BuildInfo", "build_info", "extension", "kernels", "use_isa", "use_reference"]
+__all__ = ["BuildInfo", "build_info", "extension", "fake", "kernels", "use_isa", "use_reference"]
 
 kernels = torch.ops.p2s
 _reference = False
 
 if _isa := os.environ.get("P2S_ISA"):
     extension.select_isa(_isa)
+
+
+def fake(op: str) -> Callable[[Callable[..., Any]], Any]:
+    """Registers the function that gives an op's output shapes, for tracing."""
+    return lambda shapes: torch.library.register_fake(f"p2s::{op}", shapes)
 
 
 class BuildInfo(NamedTuple):

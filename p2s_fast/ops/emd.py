@@ -8,7 +8,7 @@ from torch import Tensor
 from p2s_fast import reference
 from p2s_fast.errors import InputError
 from p2s_fast.ops.arguments import as_pair
-from p2s_fast.ops.backend import extension, kernels, using_reference
+from p2s_fast.ops.backend import extension, fake, kernels, using_reference
 from p2s_fast.ops.pairs import inverse_or_zero, offset_gradients, pair_offsets
 
 MAX_EMD_POINTS = extension.MAX_EMD_POINTS
@@ -39,7 +39,7 @@ def emd_matching(
     return first.restore(values), first.restore(matching)
 
 
-@torch.library.register_fake("p2s::emd")
+@fake("emd")
 def _fake(a: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     return a.new_empty(a.shape[:1]), a.new_empty(a.shape[:2], dtype=torch.int64)
 

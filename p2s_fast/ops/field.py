@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 from p2s_fast import reference
 from p2s_fast.errors import check_positive
 from p2s_fast.ops.arguments import as_pair
-from p2s_fast.ops.backend import kernels, using_reference
+from p2s_fast.ops.backend import fake, kernels, using_reference
 
 
 def mean_shift(
@@ -31,12 +31,12 @@ def mean_shift(
     return a.restore(kernels.mean_shift(*arguments)[0])
 
 
-@torch.library.register_fake("p2s::mean_shift")
+@fake("mean_shift")
 def _fake(query: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     return query.new_empty(query.shape), query.new_empty((*query.shape[:2], 2))
 
 
-@torch.library.register_fake("p2s::mean_shift_backward")
+@fake("mean_shift_backward")
 def _fake_backward(query: Tensor, points: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     return query.new_empty(query.shape), points.new_empty(points.shape)
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from p2s_fast import reference
 from p2s_fast.errors import InputError, check_count
 from p2s_fast.ops.arguments import as_pair
-from p2s_fast.ops.backend import extension, kernels, using_reference
+from p2s_fast.ops.backend import extension, fake, kernels, using_reference
 from p2s_fast.ops.pairs import distance_gradients
 
 
@@ -44,7 +44,7 @@ def knn(
     return Neighbours(a.restore(distances), a.restore(indices))
 
 
-@torch.library.register_fake("p2s::knn")
+@fake("knn")
 def _fake(
     query: Tensor, points: Tensor, query_lengths: Any, points_lengths: Any, k: int, *_: Any
 ) -> tuple[Tensor, Tensor]:

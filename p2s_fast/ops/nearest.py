@@ -7,7 +7,7 @@ from torch import Tensor
 
 from p2s_fast import reference
 from p2s_fast.ops.arguments import Batch, as_pair
-from p2s_fast.ops.backend import kernels, using_reference
+from p2s_fast.ops.backend import fake, kernels, using_reference
 from p2s_fast.ops.knn import Neighbours
 from p2s_fast.ops.pairs import distance_gradients, inverse_or_zero
 
@@ -66,7 +66,7 @@ def _search(
     return run(a.points, b.points, a.lengths, b.lengths, largest, squared, directed)
 
 
-@torch.library.register_fake("p2s::nearest")
+@fake("nearest")
 def _fake(a: Tensor, b: Tensor, *options: Any) -> tuple[Tensor, ...]:
     directed = options[-1]
     forward, backward = a.shape[:2], (b.shape[0], 0 if directed else b.shape[1])

@@ -8,7 +8,7 @@ from torch import Tensor
 from p2s_fast import reference
 from p2s_fast.errors import InputError
 from p2s_fast.ops.arguments import as_batch, check_alike, real
-from p2s_fast.ops.backend import kernels, using_reference
+from p2s_fast.ops.backend import fake, kernels, using_reference
 
 
 def linear_max(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -28,13 +28,13 @@ def linear_max(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     return cloud.restore(values), cloud.restore(winners)
 
 
-@torch.library.register_fake("p2s::linear_max")
+@fake("linear_max")
 def _fake(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     shape = features.shape[0], weight.shape[0]
     return features.new_empty(shape), features.new_empty(shape, dtype=torch.int64)
 
 
-@torch.library.register_fake("p2s::linear_max_backward")
+@fake("linear_max_backward")
 def _fake_backward(features: Tensor, *_: Any) -> Tensor:
     return features.new_empty(features.shape)
 

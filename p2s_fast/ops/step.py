@@ -8,7 +8,7 @@ from torch import Tensor
 from p2s_fast import reference
 from p2s_fast.errors import InputError, check_number, check_positive
 from p2s_fast.ops.arguments import as_batch
-from p2s_fast.ops.backend import kernels, using_reference
+from p2s_fast.ops.backend import fake, kernels, using_reference
 
 Norm = Literal["l2", "linf"]
 
@@ -58,7 +58,7 @@ def p2s_step(
     shape = points.shape[-2:]
     if sigma is not None and field is not None:
         raise InputError("give sigma or field, got both")
-    run = reference.p2s_step if using_reference() else kernels.p2s_step
+    run: Any = reference.p2s_step if using_reference() else kernels.p2s_step
     with torch.no_grad():
         moved, moments = run(
             cloud.points,
@@ -75,10 +75,10 @@ def p2s_step(
             check_budget(budget, norm),
             norm == "linf",
         )
-    return Step(cloud.restore(moved), None if fit is None else cloud.restore(moments))
+    return Step(cloud.restore(moved), cloud.restore(moments) if fit else None)
 
 
-@torch.library.register_fake("p2s::p2s_step")
+@fake("p2s_step")
 def _fake(points: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
     moments = arguments[7]
     batch, size, _ = points.shape

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from p2s_fast import reference
 from p2s_fast.ops.arguments import as_batch
-from p2s_fast.ops.backend import kernels, using_reference
+from p2s_fast.ops.backend import fake, kernels, using_reference
 from p2s_fast.ops.knn import knn
 from p2s_fast.ops.pairs import inverse_or_zero, offset_gradients, pair_offsets
 
@@ -69,7 +69,7 @@ def geometric_regularity(points: Tensor, k: int = 16, *, lengths: Tensor | None 
     return torch.where((lengths > 0) & (lengths <= points.shape[-2]), largest, torch.nan)
 
 
-@torch.library.register_fake("p2s::surface")
+@fake("surface")
 def _fake(points: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
     rows = points.shape[:2]
     return points.new_empty(points.shape), points.new_empty(rows), points.new_empty(rows)
@@ -101,7 +101,7 @@ def _normal_backward(centred: Tensor, normal: Tensor, upstream: Tensor) -> Tenso
     solvable = determinant > 16 * torch.finfo(normal.dtype).eps
     scale = scale * inverse_or_zero(torch.where(solvable, determinant, 0))
     along_u, along_v = _dot(upstream, u), _dot(upstream, v)
-    turn = (u * (bb * along_u - ab * along_v) + v * (aa * along_v - ab * along_u)) * scale
+    turn: Tensor = (u * (bb * along_u - ab * along_v) + v * (aa * along_v - ab * along_u)) * scale
     return -(turn * height + normal * _dot(centred, turn))
 
 

@@ -65,9 +65,8 @@ def attack_dataset(
     """Attacks and measures every cloud. The victim must be on `device`."""
     started = time.perf_counter()
     clean = dataset.points.to(device)
-    metrics.imperceptibility(
-        clean[:0], clean[:0]
-    )  # Refuses, before the attack, a size that it would.
+    # A size that cannot be measured is refused before the attack, not after it.
+    metrics.imperceptibility(clean[:0], clean[:0])
     if target is not None and not 0 <= target < 2**63:
         raise InputError(f"the target must be the number of a class, got {target}")
     targets = None if target is None else torch.full_like(dataset.labels, target)

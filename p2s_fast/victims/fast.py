@@ -1,5 +1,6 @@
 """The same function as a built-in victim in eval mode, arranged to be attacked quickly."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -62,6 +63,9 @@ class _ReluLayers(torch.autograd.Function):
         return upstream, None
 
 
+_relu_layers: Callable[[Tensor, list[_Folded]], Tensor] = _ReluLayers.apply
+
+
 class FastPointNet:
     """A snapshot of a PointNet's weights, with its widest layer fused into the maximum.
 
@@ -75,9 +79,9 @@ class FastPointNet:
         self.output = model.output.weight.clone(), model.output.bias.clone()
 
     def __call__(self, points: Tensor) -> Tensor:
-        features = _ReluLayers.apply(points, self.pointwise)
+        features = _relu_layers(points, self.pointwise)
         pooled = (ops.linear_max(features, self.widest.weight)[0] + self.widest.bias).relu()
-        return linear(_ReluLayers.apply(pooled, self.head), *self.output)
+        return linear(_relu_layers(pooled, self.head), *self.output)
 
 
 def _is_as_built(part: nn.Module) -> bool:

@@ -59,8 +59,7 @@ def test_a_cloud_against_itself_has_zero_distance_and_gradient(op):
     assert (torch.autograd.grad(distance.sum(), points)[0] == 0).all()
 
 
-def test_more_pairs_than_32_bits_count(backend):
-    if backend.startswith("emulated"):
-        pytest.skip("too slow to emulate")
+@pytest.mark.large
+def test_more_pairs_than_32_bits_count():
     a, b = torch.rand(50_000, 3), torch.rand(50_000, 3)
     close(ops.nearest(a, b).distances, cKDTree(array(b)).query(array(a))[0] ** 2, 1e-8)
