@@ -12,6 +12,9 @@ PYBIND11_MODULE(_C, module) {
   module.attr("COMPILER") = __VERSION__;
   module.attr("MAX_POINTS") = p2s::kMaxPoints;
   module.attr("MAX_NEIGHBOURS") = p2s::kMaxNeighbours;
+  module.attr("MAX_DIMENSION") = p2s::kMaxDimension;
+  module.attr("LEAF_SIZE") = p2s::kLeafSize;
+  module.attr("INDEX_PLANES") = p2s::kIndexPlanes;
   module.attr("MAX_EMD_POINTS") = p2s::kMaxEmdPoints;
   module.def("active_isa", &p2s::active_isa_name);
   module.def("supported_isas", &p2s::supported_isa_names);

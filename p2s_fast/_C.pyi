@@ -2,6 +2,9 @@ CUDA_ARCHITECTURES: str
 COMPILER: str
 MAX_POINTS: int
 MAX_NEIGHBOURS: int
+MAX_DIMENSION: int
+LEAF_SIZE: int
+INDEX_PLANES: int
 MAX_EMD_POINTS: int
 
 def active_isa() -> str: ...

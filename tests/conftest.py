@@ -19,10 +19,14 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 GPU = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+ISAS = ops.build_info().supported_isas
+# Small clouds do without a spatial index, so "indexed" forces one on them.
+EMULATED = [*library.ORDERS, "shuffled-indexed"]
 BACKENDS = [
-    *(f"cpu-{isa}" for isa in ops.build_info().supported_isas),
-    *(pytest.param(f"emulated-{order}", marks=pytest.mark.emulated) for order in library.ORDERS),
-    pytest.param("cuda", marks=GPU),
+    *(f"cpu-{isa}" for isa in ISAS),
+    f"cpu-{ISAS[-1]}-indexed",
+    *(pytest.param(f"emulated-{variant}", marks=pytest.mark.emulated) for variant in EMULATED),
+    *(pytest.param(name, marks=GPU) for name in ("cuda", "cuda-indexed")),
 ]
 
 
@@ -36,9 +40,11 @@ def _seeded():
 
 
 @pytest.fixture(params=BACKENDS)
-def backend(request):
+def backend(request, monkeypatch):
     """Runs the test on each back end, whose device is then torch's default."""
-    kind, _, variant = request.param.partition("-")
+    if request.param.endswith("-indexed"):
+        monkeypatch.setenv("P2S_INDEX", "always")
+    kind, _, variant = request.param.removesuffix("-indexed").partition("-")
     route = {"cpu": ops.use_isa, "emulated": library.emulating, "cuda": nullcontext}[kind]
     with route(variant), torch.device("cuda") if kind == "cuda" else nullcontext():
         yield request.param

@@ -46,6 +46,13 @@ template <class V>
 P2S_INLINE V greater(V candidate, V kept) {
   return candidate > kept ? candidate : kept;
 }
+#if defined(P2S_ISA) && defined(__x86_64__)
+// The same, as one instruction each: compilers often turn the above into a comparison and a blend.
+P2S_INLINE Floats lesser(Floats candidate, Floats kept) { return P2S_X86(min_ps)(candidate, kept); }
+P2S_INLINE Floats greater(Floats candidate, Floats kept) { return P2S_X86(max_ps)(candidate, kept); }
+P2S_INLINE Doubles lesser(Doubles candidate, Doubles kept) { return P2S_X86(min_pd)(candidate, kept); }
+P2S_INLINE Doubles greater(Doubles candidate, Doubles kept) { return P2S_X86(max_pd)(candidate, kept); }
+#endif
 template <class V>
 P2S_INLINE V magnitude(V a) {
   return greater(-a, a);
@@ -88,6 +95,18 @@ template <class V>
 P2S_INLINE Vec3<V> fused(const Vec3<V>& a, V scale, const Vec3<V>& b) {
   return {fused(a.x, scale, b.x), fused(a.y, scale, b.y), fused(a.z, scale, b.z)};
 }
+template <class V, class T>
+P2S_INLINE Vec3<V> splat(const Vec3<T>& a) {
+  return {splat<V>(a.x), splat<V>(a.y), splat<V>(a.z)};
+}
+template <class V>
+P2S_INLINE Vec3<V> lesser(Vec3<V> a, Vec3<V> b) {
+  return {lesser(a.x, b.x), lesser(a.y, b.y), lesser(a.z, b.z)};
+}
+template <class V>
+P2S_INLINE Vec3<V> greater(Vec3<V> a, Vec3<V> b) {
+  return {greater(a.x, b.x), greater(a.y, b.y), greater(a.z, b.z)};
+}
 template <class V>
 P2S_INLINE V dot(const Vec3<V>& a, const Vec3<V>& b) {
   return fused(a.z, b.z, fused(a.y, b.y, a.x * b.x));
@@ -108,6 +127,14 @@ P2S_INLINE Vec3<V> unit(const Vec3<V>& a) {
 template <class T>
 P2S_INLINE bool is_finite(const Vec3<T>& a) {
   return (a.x - a.x) + (a.y - a.y) + (a.z - a.z) == 0;
+}
+
+// In any dimension. In three, it has the bits of squared_length(b - a).
+template <class T>
+P2S_INLINE T squared_distance(const T* a, const T* b, int dim) {
+  T sum = 0;
+  for (int axis = 0; axis < dim; ++axis) sum = fused(b[axis] - a[axis], b[axis] - a[axis], sum);
+  return sum;
 }
 
 // Row `index` of an [N, 3] array, converted to V or copied to each of its lanes.

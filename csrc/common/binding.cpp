@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <string>
 
+#include "common/threads.h"
+
 namespace p2s {
 namespace {
 
@@ -62,7 +64,14 @@ Tensor Call::allocate(ScalarType dtype, Shape shape) const {
   const bool real = dtype == ScalarType::Float || dtype == ScalarType::Double;
   torch::stable::fill_(tensor, real ? NAN : -1e9);
 #endif
+  if (!on_gpu_) prefer_huge_pages(tensor.mutable_data_ptr(), tensor.numel() * tensor.element_size());
   return tensor;
+}
+
+void* Call::host_scratch(Shape shape, int64_t element_bytes) {
+  int64_t bytes = element_bytes;
+  for (int64_t size : shape) bytes *= size;
+  return host_memory_.emplace_back(allocate_scratch(bytes), free_scratch).get();
 }
 
 // Looked up at run time, so that the extension also links against a CPU-only torch.

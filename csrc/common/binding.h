@@ -7,6 +7,7 @@
 #include <torch/csrc/stable/ops.h>
 #include <torch/csrc/stable/tensor.h>
 
+#include <memory>
 #include <optional>
 #include <tuple>
 #include <vector>
@@ -75,22 +76,27 @@ class Call {
     return static_cast<T*>(tensor.mutable_data_ptr());
   }
 
+  // Memory that lasts as long as the call.
   template <class T>
   T* scratch(Shape shape) {
-    return output<T>(held_.emplace_back(), shape);
+    if (on_gpu_) return output<T>(held_.emplace_back(), shape);
+    return static_cast<T*>(host_scratch(shape, sizeof(T)));
+  }
+
+  template <class Problem>
+  void run_on_gpu([[maybe_unused]] const Problem& job) const {
+#if defined(P2S_EMULATED)
+    run_cuda(job, nullptr);
+#elif defined(P2S_WITH_CUDA)
+    const torch::stable::accelerator::DeviceGuard guard(first_.get_device_index());
+    run_cuda(job, current_stream());
+#endif
   }
 
   template <class Problem>
   void run(const Problem& job) const {
-#if defined(P2S_EMULATED)
-    run_cuda(job, nullptr);
-#else
-#ifdef P2S_WITH_CUDA
-    if (on_gpu_) {
-      const torch::stable::accelerator::DeviceGuard guard(first_.get_device_index());
-      return run_cuda(job, current_stream());
-    }
-#endif
+    if (on_gpu_) return run_on_gpu(job);
+#ifndef P2S_EMULATED
 #ifdef __x86_64__
     if (active_isa() == Isa::avx512) return run_cpu<Isa::avx512>(job);
     if (active_isa() == Isa::avx2) return run_cpu<Isa::avx2>(job);
@@ -103,11 +109,13 @@ class Call {
   const void* checked(const char* name, const Tensor& tensor, ScalarType dtype, Shape shape);
   const int64_t* checked_lengths(const char* name, const MaybeTensor& lengths, int64_t size);
   Tensor allocate(ScalarType dtype, Shape shape) const;
+  void* host_scratch(Shape shape, int64_t element_bytes);
   void* current_stream() const;
 
   Tensor first_;
   bool on_gpu_;
   std::vector<Tensor> held_;
+  std::vector<std::unique_ptr<void, void (*)(void*)>> host_memory_;
 };
 
 }  // namespace p2s

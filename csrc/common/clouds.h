@@ -7,6 +7,8 @@ namespace p2s {
 
 // Keeps a point's index, rounded up to any tile, inside 32 bits.
 constexpr int64_t kMaxPoints = int64_t{1} << 30;
+// The index of no point. It comes after all others in a tie.
+constexpr int kNoPoint = INT32_MAX;
 
 template <class T>
 struct Clouds {

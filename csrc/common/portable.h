@@ -4,12 +4,16 @@
 #include <math.h>
 #include <stdint.h>
 
+#include <type_traits>
+
 // Always inlined: an out-of-line copy built for AVX-512 could be linked into every caller.
 #ifdef __CUDACC__
 #define P2S_INLINE __host__ __device__ __forceinline__
+#define P2S_INLINE_LAMBDA
 #define P2S_UNROLL _Pragma("unroll")
 #else
 #define P2S_INLINE inline __attribute__((always_inline))
+#define P2S_INLINE_LAMBDA __attribute__((always_inline))
 #define P2S_UNROLL _Pragma("GCC unroll 32")
 #endif
 
@@ -22,6 +26,23 @@ template <class T>
 P2S_INLINE constexpr T blocks_of(T count, int size) {
   return (count + size - 1) / size;
 }
+
+// The integer as wide as T.
+template <class T>
+using Word = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+
+#ifdef __CUDA_ARCH__
+P2S_INLINE int count_bits(unsigned bits) { return __popc(bits); }
+P2S_INLINE int lowest_bit(unsigned bits) { return __ffs(bits) - 1; }
+P2S_INLINE int highest_bit(unsigned bits) { return 31 - __clz(bits); }
+#else
+P2S_INLINE int count_bits(unsigned bits) { return __builtin_popcount(bits); }
+P2S_INLINE int lowest_bit(unsigned bits) { return __builtin_ctz(bits); }
+P2S_INLINE int highest_bit(unsigned bits) { return 31 - __builtin_clz(bits); }
+#endif
+
+// The least n with 2^n >= count.
+P2S_INLINE int levels_over(int count) { return count > 1 ? highest_bit(count - 1) + 1 : 0; }
 
 }  // namespace p2s
 

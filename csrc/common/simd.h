@@ -2,7 +2,14 @@
 #pragma once
 
 #ifdef __x86_64__
+// GCC 12 warns of its own AVX-512 header's undefined vectors.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #else
 #include <arm_neon.h>
 #endif

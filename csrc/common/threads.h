@@ -9,6 +9,8 @@ namespace p2s {
 void run_tasks(int64_t count, void (*task)(const void*, int64_t), const void* context);
 void* allocate_scratch(int64_t bytes);
 void free_scratch(void* memory);
+// Scattered writes to a large, fresh array otherwise spend most of their time on page faults.
+void prefer_huge_pages(void* memory, int64_t bytes);
 
 namespace {
 

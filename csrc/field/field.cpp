@@ -1,21 +1,23 @@
 #include "field/field.h"
 
-#include "common/binding.h"
+#include "index/choice.h"
 
 namespace p2s {
 namespace {
 
 std::tuple<Tensor, Tensor> mean_shift(Tensor query, Tensor points, MaybeTensor query_lengths,
-                                      MaybeTensor points_lengths, double sigma) {
+                                      MaybeTensor points_lengths, MaybeTensor query_index,
+                                      MaybeTensor points_index, double sigma) {
   return with_precision(query, [&](auto zero) {
     using T = decltype(zero);
     Call call(query);
-    MeanShift<T> job{call.clouds<T>("query", query, query_lengths),
-                     call.clouds<T>("points", points, points_lengths),
-                     Gaussian<T>::of_width(sigma)};
+    const Clouds<T> from = call.clouds<T>("query", query, query_lengths);
+    const Clouds<T> to = call.clouds<T>("points", points, points_lengths);
+    const auto indexes = index_pair(call, from, to, query_index, points_index, kFieldPairCost);
+    MeanShift<T> job{indexes.a, indexes.b, Gaussian<T>::of_width(sigma)};
     Tensor offsets, normalisers;
-    job.offsets = call.output<T>(offsets, {job.query.batch, job.query.size, 3});
-    job.normalisers = call.output<T>(normalisers, {job.query.batch, job.query.size, 2});
+    job.offsets = call.output<T>(offsets, {from.batch, from.size, 3});
+    job.normalisers = call.output<T>(normalisers, {from.batch, from.size, 2});
     call.run(job);
     return std::tuple(offsets, normalisers);
   });
@@ -23,23 +25,33 @@ std::tuple<Tensor, Tensor> mean_shift(Tensor query, Tensor points, MaybeTensor q
 
 std::tuple<Tensor, Tensor> mean_shift_backward(Tensor query, Tensor points,
                                                MaybeTensor query_lengths,
-                                               MaybeTensor points_lengths, double sigma,
-                                               Tensor offsets, Tensor normalisers,
-                                               Tensor upstream) {
+                                               MaybeTensor points_lengths, MaybeTensor points_index,
+                                               double sigma, Tensor offsets, Tensor normalisers,
+                                               Tensor upstream, bool for_points) {
   return with_precision(query, [&](auto zero) {
     using T = decltype(zero);
     Call call(query);
-    MeanShiftGradient<T> job{call.clouds<T>("query", query, query_lengths),
-                             call.clouds<T>("points", points, points_lengths),
-                             Gaussian<T>::of_width(sigma)};
-    const int64_t batch = job.query.batch, size = job.query.size;
-    job.offsets = call.input<T>("offsets", offsets, {batch, size, 3});
-    job.normalisers = call.input<T>("normalisers", normalisers, {batch, size, 2});
-    job.upstream = call.input<T>("upstream", upstream, {batch, size, 3});
+    const Clouds<T> from = call.clouds<T>("query", query, query_lengths);
+    const Clouds<T> to = call.clouds<T>("points", points, points_lengths);
+    // The queries' index is this call's own, as its boxes will grow.
+    QueryGradient<T> job{index_of(call, from, {}), index_of(call, to, points_index),
+                         Gaussian<T>::of_width(sigma)};
+    job.offsets = call.input<T>("offsets", offsets, {from.batch, from.size, 3});
+    job.normalisers = call.input<T>("normalisers", normalisers, {from.batch, from.size, 2});
+    job.upstream = call.input<T>("upstream", upstream, {from.batch, from.size, 3});
     Tensor query_gradient, points_gradient;
-    job.query_gradient = call.output<T>(query_gradient, {batch, size, 3});
-    job.points_gradient = call.output<T>(points_gradient, {batch, job.points.size, 3});
+    job.gradient = call.output<T>(query_gradient, {from.batch, from.size, 3});
+    T* const gradient = call.output<T>(points_gradient, {to.batch, for_points ? to.size : 0, 3});
+    if (for_points) {
+      job.terms = reinterpret_cast<QueryTerms<T>*>(
+          call.scratch<T>({from.batch, from.size, sizeof(QueryTerms<T>) / sizeof(T)}));
+      job.radii = call.scratch<T>({from.batch, from.size});
+    }
     call.run(job);
+    if (for_points) {
+      call.run(Inflate<T>{job.query, job.radii});
+      call.run(PointsGradient<T>{job.query, job.points, job.gaussian, job.terms, gradient});
+    }
     return std::tuple(query_gradient, points_gradient);
   });
 }
@@ -49,11 +61,11 @@ std::tuple<Tensor, Tensor> mean_shift_backward(Tensor query, Tensor points,
 P2S_SCHEMAS(library) {
   library.def(
       "mean_shift(Tensor query, Tensor points, Tensor? query_lengths, Tensor? points_lengths, "
-      "float sigma) -> (Tensor, Tensor)");
+      "Tensor? query_index, Tensor? points_index, float sigma) -> (Tensor, Tensor)");
   library.def(
       "mean_shift_backward(Tensor query, Tensor points, Tensor? query_lengths, "
-      "Tensor? points_lengths, float sigma, Tensor offsets, Tensor normalisers, Tensor upstream) "
-      "-> (Tensor, Tensor)");
+      "Tensor? points_lengths, Tensor? points_index, float sigma, Tensor offsets, "
+      "Tensor normalisers, Tensor upstream, bool for_points) -> (Tensor, Tensor)");
 }
 
 P2S_KERNELS(library) {

@@ -5,9 +5,12 @@
 // The field of an empty or non-finite cloud is NaN. Padded queries get zero.
 #pragma once
 
-#include "common/clouds.h"
+#include "index/tree.h"
 
 namespace p2s {
+
+// See index_pays.
+constexpr int kFieldPairCost = 3;
 
 template <class T>
 struct Gaussian {
@@ -17,6 +20,12 @@ struct Gaussian {
   static Gaussian of_width(double sigma) {
     const double precision = fmin(1 / (sigma * sigma), sizeof(T) == 4 ? FLT_MAX : DBL_MAX);
     return {T(precision * M_LOG2E / 2), T(precision)};
+  }
+
+  // All of `count` points whose squared distance is this much above the nearest one's weigh less
+  // together than a rounding error.
+  P2S_INLINE T reach(int count) const {
+    return T((sizeof(T) == 4 ? FLT_MANT_DIG : DBL_MANT_DIG) + levels_over(count)) / falloff;
   }
 
   // The weight at one squared distance, over that at a smaller one.
@@ -36,9 +45,7 @@ struct ShiftSum {
   V weight;
   Vec3<V> shift;
 
-  template <class T>
-  P2S_INLINE void add(const Gaussian<T>& gaussian, const Vec3<V>& offset) {
-    const V added = gaussian.weight(squared_length(offset), nearest);
+  P2S_INLINE void add(V added, const Vec3<V>& offset) {
     weight += added;
     shift = fused(offset, added, shift);
   }
@@ -59,14 +66,16 @@ struct ShiftSum {
 
 template <class T>
 struct MeanShift {
-  Clouds<T> query, points;
+  Index<T> query, points;
   Gaussian<T> gaussian;
   T* offsets;      // [B, N, 3]
   T* normalisers;  // [B, N, 2]: the sum's nearest and weight, for the gradient
 
+  P2S_INLINE Clouds<T> rows() const { return query.clouds; }
+
   P2S_INLINE void store(int64_t cloud, int row, const ShiftSum<T>& sum) const {
-    const bool real = row < query.count(cloud);
-    const int64_t at = query.row(cloud, row);
+    const bool real = row < query.clouds.count(cloud);
+    const int64_t at = query.clouds.row(cloud, row);
     store_point(offsets, at, real ? sum.mean() : Vec3<T>{});
     normalisers[2 * at] = real ? sum.nearest : 0;
     normalisers[2 * at + 1] = real ? sum.weight : 0;
@@ -82,39 +91,46 @@ struct QueryTerms {
   Vec3<V> upstream;  // divided by the sum of weights
   V along_mean;      // its product with the field there
   V nearest;
+
+  // One pair's share of the point's gradient. The field depends on p - q alone, so the query's
+  // share is its negative.
+  template <class T>
+  P2S_INLINE Vec3<V> share(const Gaussian<T>& gaussian, const Vec3<V>& point) const {
+    const Vec3<V> offset = point - position;
+    const V weight = gaussian.weight(squared_length(offset), nearest);
+    const V slope = weight * (along_mean - dot(upstream, offset)) * gaussian.precision;
+    return fused(offset, slope, upstream * weight);
+  }
 };
 
+// Each gradient is summed on its own. That costs a second pass, but needs no atomics, so it repeats
+// exactly.
 template <class T>
-struct MeanShiftGradient {
-  Clouds<T> query, points;
+struct QueryGradient {
+  Index<T> query, points;
   Gaussian<T> gaussian;
   const T* offsets;      // [B, N, 3]
   const T* normalisers;  // [B, N, 2]
   const T* upstream;     // [B, N, 3]
-  T* query_gradient;     // [B, N, 3]
-  T* points_gradient;    // [B, M, 3]
+  T* gradient;           // [B, N, 3]
+  QueryTerms<T>* terms;  // [B, N], for the points' gradient; or null
+  T* radii;              // [B, N], with them: how far from each query points have weight
 
-  // load(array, stride) gives the query's entry of a [B, N, stride] array as a V.
-  template <class V, class Load>
-  P2S_INLINE QueryTerms<V> terms(const Load& load) const {
-    const Vec3<V> position{load(query.data, 3), load(query.data + 1, 3), load(query.data + 2, 3)};
-    const Vec3<V> mean{load(offsets, 3), load(offsets + 1, 3), load(offsets + 2, 3)};
-    const Vec3<V> raw{load(upstream, 3), load(upstream + 1, 3), load(upstream + 2, 3)};
-    const Vec3<V> scaled = raw * (1 / load(normalisers + 1, 2));
-    return {position, scaled, dot(scaled, mean), load(normalisers, 2)};
-  }
-
-  // One pair's share of the point's gradient. The field depends on p - q alone, so the query's
-  // share is its negative.
-  template <class V>
-  P2S_INLINE Vec3<V> share(const QueryTerms<V>& terms, const Vec3<V>& point) const {
-    const Vec3<V> offset = point - terms.position;
-    const V weight = gaussian.weight(squared_length(offset), terms.nearest);
-    const V slope = weight * (terms.along_mean - dot(terms.upstream, offset)) * gaussian.precision;
-    return fused(offset, slope, terms.upstream * weight);
-  }
+  P2S_INLINE Clouds<T> rows() const { return query.clouds; }
 };
 
-P2S_DECLARE_KERNELS(MeanShiftGradient);
+P2S_DECLARE_KERNELS(QueryGradient);
+
+template <class T>
+struct PointsGradient {
+  Index<T> query, points;  // The queries' boxes are inflated by their radii.
+  Gaussian<T> gaussian;
+  const QueryTerms<T>* terms;  // [B, N]
+  T* gradient;                 // [B, M, 3]
+
+  P2S_INLINE Clouds<T> rows() const { return points.clouds; }
+};
+
+P2S_DECLARE_KERNELS(PointsGradient);
 
 }  // namespace p2s

@@ -1,63 +1,54 @@
+// Small clouds sweep all pairs. Large ones, and the gradients, take a thread per row through the
+// other cloud's index.
 #include "field/query_cuda.cuh"
+#include "field/search.h"
 
 namespace p2s {
 namespace {
 
-constexpr int kGradientWarps = 4;
-
 template <class T>
-__global__ void __launch_bounds__(kSweepThreads) mean_shift_kernel(const MeanShift<T> job) {
-  const auto [cloud, first] = tile_at(job.query, kFieldRows, blockIdx.x);
+__global__ void __launch_bounds__(kSweepThreads) sweep_kernel(const MeanShift<T> job) {
+  const Clouds<T> query = job.query.clouds, points = job.points.clouds;
+  const auto [cloud, first] = tile_at(query, kFieldRows, blockIdx.x);
   const ShiftSum<T> sum =
-      query_field(job.query.points(cloud), first, job.query.count(cloud), job.points.points(cloud),
-                  job.points.count(cloud), job.gaussian, *shared_memory<FieldMemory<T>>());
+      query_field(query.points(cloud), first, query.count(cloud), points.points(cloud),
+                  points.count(cloud), job.gaussian, *shared_memory<FieldMemory<T>>());
   const int row = first + threadIdx.x;
-  if (threadIdx.x < kFieldRows && row < job.query.size) job.store(cloud, row, sum);
+  if (threadIdx.x < kFieldRows && row < query.size) job.store(cloud, row, sum);
 }
 
-// A warp per row of either gradient, its lanes striding over the other cloud. Summing each
-// gradient on its own costs a second pass, but needs no atomics, so it repeats exactly.
-template <class T, bool kForQueries>
-__global__ void __launch_bounds__(kGradientWarps* kWarpSize)
-    gradient_kernel(const MeanShiftGradient<T> job) {
-  const Clouds<T> rows = kForQueries ? job.query : job.points;
-  const Clouds<T> others = kForQueries ? job.points : job.query;
-  const int64_t number = grid_warp_id();
-  if (number >= tile_count(rows, 1)) return;
-  const Tile tile = tile_at(rows, 1, number);
-  const int count = tile.first < rows.count(tile.cloud) ? others.count(tile.cloud) : 0;
+template <class Job>
+__global__ void __launch_bounds__(kPacketThreads, 1) tree_kernel(const Job job) {
+  const Tile tile = own_packet(job.rows());
+  run_packet(job, tile.cloud, tile.first);
+}
 
-  Vec3<T> total{};
-  for (int other = lane_id(); other < count; other += kWarpSize) {
-    const int64_t query = job.query.row(tile.cloud, kForQueries ? tile.first : other);
-    const QueryTerms<T> terms =
-        job.template terms<T>([&](const T* array, int stride) { return array[query * stride]; });
-    const Vec3<T> point =
-        point_at<T>(job.points.points(tile.cloud), kForQueries ? other : tile.first);
-    total = kForQueries ? total - job.share(terms, point) : total + job.share(terms, point);
-  }
-  total = {warp_reduce(total.x, Add{}), warp_reduce(total.y, Add{}), warp_reduce(total.z, Add{})};
-  if (lane_id() == 0)
-    store_point(kForQueries ? job.query_gradient : job.points_gradient, number, total);
+template <class Job>
+void launch_packets(const Job& job, void* stream) {
+  launch(tree_kernel<Job>, tile_count(job.rows(), kPacketThreads), kPacketThreads, 0, stream, job);
 }
 
 }  // namespace
 
 template <class T>
 void run_cuda(const MeanShift<T>& job, void* stream) {
-  launch(mean_shift_kernel<T>, tile_count(job.query, kFieldRows), kSweepThreads,
-         sizeof(FieldMemory<T>), stream, job);
+  if (job.points.data) return launch_packets(job, stream);
+  launch(sweep_kernel<T>, tile_count(job.rows(), kFieldRows), kSweepThreads, sizeof(FieldMemory<T>),
+         stream, job);
 }
 
 template <class T>
-void run_cuda(const MeanShiftGradient<T>& job, void* stream) {
-  launch(gradient_kernel<T, true>, blocks_of(tile_count(job.query, 1), kGradientWarps),
-         kGradientWarps * kWarpSize, 0, stream, job);
-  launch(gradient_kernel<T, false>, blocks_of(tile_count(job.points, 1), kGradientWarps),
-         kGradientWarps * kWarpSize, 0, stream, job);
+void run_cuda(const QueryGradient<T>& job, void* stream) {
+  launch_packets(job, stream);
+}
+
+template <class T>
+void run_cuda(const PointsGradient<T>& job, void* stream) {
+  launch_packets(job, stream);
 }
 
 P2S_INSTANTIATE_CUDA(MeanShift);
-P2S_INSTANTIATE_CUDA(MeanShiftGradient);
+P2S_INSTANTIATE_CUDA(QueryGradient);
+P2S_INSTANTIATE_CUDA(PointsGradient);
 
 }  // namespace p2s

@@ -44,8 +44,10 @@ __device__ __forceinline__ ShiftSum<T> query_field(const T* rows, int first, int
           for (int place = 0; place < size; ++place) {
             const Quad<T> point = slice[place];
             P2S_UNROLL
-            for (int q = 0; q < kFieldQueries; ++q)
-              sums[q].add(gaussian, point.point() - queries[q]);
+            for (int q = 0; q < kFieldQueries; ++q) {
+              const Vec3<T> offset = point.point() - queries[q];
+              sums[q].add(gaussian.weight(squared_length(offset), sums[q].nearest), offset);
+            }
           }
         });
 

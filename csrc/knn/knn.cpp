@@ -1,24 +1,33 @@
 #include "knn/knn.h"
 
-#include "common/binding.h"
+#include "index/choice.h"
 
 namespace p2s {
 namespace {
 
+constexpr int kPairCost = 4;
+
 std::tuple<Tensor, Tensor> knn(Tensor query, Tensor points, MaybeTensor query_lengths,
-                               MaybeTensor points_lengths, int64_t k, bool exclude_self) {
+                               MaybeTensor points_lengths, MaybeTensor query_index,
+                               MaybeTensor points_index, int64_t k, bool exclude_self,
+                               std::optional<double> radius, bool by_index) {
   return with_precision(query, [&](auto zero) {
     using T = decltype(zero);
     Call call(query);
     STD_TORCH_CHECK(k >= 1 && k <= kMaxNeighbours, "k must be from 1 to ", kMaxNeighbours);
-    Knn<T> job;
-    job.query = call.clouds<T>("query", query, query_lengths, kAnySize);
-    job.points = call.clouds<T>("points", points, points_lengths, job.query.dim);
-    job.k = int(k);
-    job.exclude_self = exclude_self;
+    const Clouds<T> from = call.clouds<T>("query", query, query_lengths, kAnySize);
+    const Clouds<T> to = call.clouds<T>("points", points, points_lengths, from.dim);
+    STD_TORCH_CHECK(from.dim <= kMaxDimension, "the dimension must be at most ", kMaxDimension);
+    Knn<T> job{{from}, {to}, int(k), exclude_self, kInfinity<T>, by_index};
+    // The ball is open.
+    if (radius) job.limit = std::nextafter(T(*radius * *radius), T(0));
+    if (from.dim == 3) {
+      const auto indexes = index_pair(call, from, to, query_index, points_index, kPairCost);
+      job.query = indexes.a, job.points = indexes.b;
+    }
     Tensor distances, indices;
-    job.distances = call.output<T>(distances, {job.query.batch, job.query.size, k});
-    job.indices = call.output<int64_t>(indices, {job.query.batch, job.query.size, k});
+    job.distances = call.output<T>(distances, {from.batch, from.size, k});
+    job.indices = call.output<int64_t>(indices, {from.batch, from.size, k});
     call.run(job);
     return std::tuple(distances, indices);
   });
@@ -28,8 +37,9 @@ std::tuple<Tensor, Tensor> knn(Tensor query, Tensor points, MaybeTensor query_le
 
 P2S_SCHEMAS(library) {
   library.def(
-      "knn(Tensor query, Tensor points, Tensor? query_lengths, Tensor? points_lengths, int k, "
-      "bool exclude_self) -> (Tensor, Tensor)");
+      "knn(Tensor query, Tensor points, Tensor? query_lengths, Tensor? points_lengths, "
+      "Tensor? query_index, Tensor? points_index, int k, bool exclude_self, float? radius, "
+      "bool by_index) -> (Tensor, Tensor)");
 }
 
 P2S_KERNELS(library) { library.impl("knn", TORCH_BOX(&knn)); }

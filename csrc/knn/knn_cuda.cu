@@ -1,96 +1,51 @@
-// A warp per query. The sorted list lives in registers, one entry per lane; the lanes measure 32
-// points at a time, and only those that beat the last entry are shuffled in. A k above 32 takes
-// further rounds, each finding the next 32 after the last one written.
-#include "common/warp.cuh"
-#include "knn/knn.h"
+// Through the index, a thread per query with its list in registers. A list longer than registers
+// hold is found in rounds, each resuming after the last neighbour written.
+#include "knn/all_pairs_cuda.cuh"
+#include "knn/search.h"
 
 namespace p2s {
 namespace {
 
-constexpr int kWarps = 4;
-constexpr int kNoPoint = INT32_MAX;
+template <class T, int kBlocks, bool kResumes>
+__global__ void __launch_bounds__(kPacketThreads, 1) tree_kernel(const Knn<T> job) {
+  using List = Shortlist<T, kBlocks>;
+  constexpr int kRound = kBlocks * kBlock;
+  const Tile tile = own_packet(job.query.clouds);
+  const Packet<T> packet(job.query, tile.cloud, tile.first);
+  const Tree<T> tree = job.points.tree(tile.cloud);
+  const bool finite = tree.finite();
 
-// kDim is 3, or 0 for a dimension known only at run time.
-template <class T, int kDim>
-__global__ void __launch_bounds__(kWarps* kWarpSize) knn_kernel(const Knn<T> job) {
-  const int64_t number = grid_warp_id();
-  if (number >= tile_count(job.query, 1)) return;
-  const auto [cloud, row] = tile_at(job.query, 1, number);
-  const int lane = lane_id(), dim = kDim ? kDim : job.query.dim;
-  const bool padding = row >= job.query.count(cloud);
-  const int count = padding ? 0 : job.points.count(cloud);
-  const int skipped = job.exclude_self ? row : -1;
-  const T* __restrict__ query = job.query.data + number * dim;
-  const T* __restrict__ points = job.points.points(cloud);
-
-  bool finite = true;
-  for (int axis = lane; axis < dim && !padding; axis += kWarpSize) finite &= is_finite(query[axis]);
-  Vec3<T> position{};
-  if (kDim == 3 && !padding) position = point_at<T>(query, 0);
-
-  T floor_distance = -1;
-  int floor_index = -1;
-  for (int written = 0; written < job.k; written += kWarpSize) {
-    const int last = lesser(job.k - written, kWarpSize) - 1;
-    T kept_distance = kInfinity<T>, last_distance = kInfinity<T>;
-    int kept_index = kNoPoint, last_index = kNoPoint;
-
-    for (int start = 0; start < count; start += kWarpSize) {
-      const int index = start + lane;
-      T distance = kNan<T>;
-      if (index < count && index != skipped) {
-        const T* point = points + int64_t(index) * dim;
-        if (kDim == 3) {
-          distance = squared_length(point_at<T>(point, 0) - position);
-        } else {
-          distance = 0;
-          for (int axis = 0; axis < dim; ++axis) {
-            const T difference = point[axis] - query[axis];
-            distance = fused(difference, difference, distance);
-          }
-        }
-      }
-      if (index < count && !(distance < kInfinity<T>)) {
-        for (int axis = 0; axis < dim; ++axis)
-          finite &= is_finite(points[int64_t(index) * dim + axis]);
-      }
-
-      const bool unwritten = precedes(floor_distance, floor_index, distance, index);
-      unsigned entering = __ballot_sync(
-          kAllLanes, unwritten && precedes(distance, index, last_distance, last_index));
-      if (!entering) continue;
-      for (; entering; entering &= entering - 1) {
-        const int source = __ffs(entering) - 1, new_index = start + source;
-        const T new_distance = __shfl_sync(kAllLanes, distance, source);
-        const T left_distance = __shfl_up_sync(kAllLanes, kept_distance, 1);
-        const int left_index = __shfl_up_sync(kAllLanes, kept_index, 1);
-        if (precedes(new_distance, new_index, kept_distance, kept_index)) {
-          const bool shifts =
-              lane > 0 && precedes(new_distance, new_index, left_distance, left_index);
-          kept_distance = shifts ? left_distance : new_distance;
-          kept_index = shifts ? left_index : new_index;
-        }
-      }
-      last_distance = __shfl_sync(kAllLanes, kept_distance, last);
-      last_index = __shfl_sync(kAllLanes, kept_index, last);
-    }
-
-    finite = __ballot_sync(kAllLanes, finite) == kAllLanes;
-    if (lane <= last) {
-      job.distances[number * job.k + written + lane] = finite ? kept_distance : kNan<T>;
-      job.indices[number * job.k + written + lane] =
-          finite && kept_index != kNoPoint ? kept_index : -1;
-    }
-    floor_distance = last_distance, floor_index = last_index;
-  }
+  Candidate<T> floor{-1, 0};
+  int written = 0;
+  do {
+    typename List::Key keys[kRound];
+    NeighbourSearch<T, kBlocks, kResumes> search{
+        job, packet, tree, List(keys, lesser(job.k - written, kRound), job.limit), floor};
+    if (packet.real() && finite) traverse(tree, packet.position, search);
+    packet.each_row([&](int lane, int row) {
+      const bool real = row < packet.count, sound = finite && !packet.is_spoiled(lane);
+      search.list.each([&](int place, const Candidate<T>& found) {
+        job.store(tile.cloud, row, written + place, found.distance,
+                  real && sound ? found.index : kNoPoint, real && !sound ? kNan<T> : kInfinity<T>);
+      });
+    });
+    floor = search.list.last();
+    written += kRound;
+  } while (kResumes && written < job.k);
 }
 
 }  // namespace
 
 template <class T>
 void run_cuda(const Knn<T>& job, void* stream) {
-  launch(job.query.dim == 3 ? knn_kernel<T, 3> : knn_kernel<T, 0>,
-         blocks_of(tile_count(job.query, 1), kWarps), kWarps * kWarpSize, 0, stream, job);
+  const Clouds<T>& query = job.query.clouds;
+  if (!job.points.data) {
+    return launch(query.dim == 3 ? all_pairs_kernel<T, 3> : all_pairs_kernel<T, 0>,
+                  tile_count(query, kPairsRows), kPairsThreads, sizeof(PairsMemory<T>), stream, job);
+  }
+  constexpr int kMostBlocks = sizeof(T) == 4 ? 2 : 1;
+  launch(job.k <= kBlock ? tree_kernel<T, 1, false> : tree_kernel<T, kMostBlocks, true>,
+         tile_count(query, kPacketThreads), kPacketThreads, 0, stream, job);
 }
 
 P2S_INSTANTIATE_CUDA(Knn);

@@ -5,38 +5,12 @@
 // or not finite.
 #pragma once
 
-#include "common/clouds.h"
+#include "index/tree.h"
 
 namespace p2s {
 
-// The searches track the minimum over this many points at a time, and which chunk gave it.
-// Only the winning chunk is measured again for the index.
-constexpr int kChunk = 8;
-
-template <class T>
-struct Direction {
-  Clouds<T> query, points;
-  T* distances;      // [B, N], squared
-  int64_t* indices;  // [B, N]
-
-  // Writes a query's result, given its least distance and the first point of that chunk.
-  P2S_INLINE void finish(int64_t cloud, int row, bool points_finite, T least, int chunk) const {
-    T distance = kInfinity<T>;
-    int index = -1;
-    if (row < query.count(cloud)) {
-      const Vec3<T> position = point_at<T>(query.points(cloud), row);
-      const bool sound = points_finite && is_finite(position);
-      const int count = sound ? points.count(cloud) : 0;
-      distance = sound ? least : kNan<T>;
-      for (int point = lesser(chunk + kChunk, count) - 1; point >= chunk; --point) {
-        const T again = squared_length(point_at<T>(points.points(cloud), point) - position);
-        index = again == least ? point : index;
-      }
-    }
-    distances[query.row(cloud, row)] = distance;
-    indices[query.row(cloud, row)] = index;
-  }
-};
+// The queries of a CPU task, or of a CUDA block. Each such tile leaves one partial total.
+constexpr int kNearestRows = 128;
 
 // A sum, or a maximum that keeps NaN.
 struct Accumulate {
@@ -48,24 +22,53 @@ struct Accumulate {
 };
 
 template <class T>
+struct Direction {
+  Index<T> query, points;
+  T* distances;      // [B, N], squared; null where only the clouds' distance is wanted
+  int64_t* indices;  // [B, N]
+  double* partials;  // [tiles()]
+
+  P2S_INLINE int64_t tiles() const { return tile_count(query.clouds, kNearestRows); }
+
+  // Writes a query's result, and returns the squared distance that it adds to the total.
+  P2S_INLINE T store(int64_t cloud, int row, bool real, bool sound, T least, int index) const {
+    const T distance = !real ? kInfinity<T> : sound ? least : kNan<T>;
+    if (distances) {
+      const bool found = real && sound && unsigned(index) < unsigned(points.clouds.size);
+      distances[query.clouds.row(cloud, row)] = distance;
+      indices[query.clouds.row(cloud, row)] = found ? index : -1;
+    }
+    return real ? distance : 0;
+  }
+};
+
+template <class T>
 struct Nearest {
   Direction<T> forward, backward;
   bool largest, squared;
   bool directed;  // backward is left out
   T* values;      // [B]
 
-  // Accumulates rows first, first + stride, ... of one direction.
-  P2S_INLINE double partial(const Direction<T>& side, int64_t cloud, int first, int stride) const {
-    const T* distances = side.distances + side.query.row(cloud);
-    double total = 0;
-    for (int row = first, count = side.query.count(cloud); row < count; row += stride) {
-      total = Accumulate{largest}(total, squared ? distances[row] : root(distances[row]));
+  // Of both directions, the forward ones first.
+  P2S_INLINE int64_t tiles() const { return forward.tiles() + (directed ? 0 : backward.tiles()); }
+
+  P2S_INLINE T term(T squared_distance) const {
+    return squared ? squared_distance : root(squared_distance);
+  }
+
+  // Accumulates partials first, first + stride, ... of one direction.
+  P2S_INLINE double total(const Direction<T>& side, int64_t cloud, int first, int stride) const {
+    const int count = blocks_of(side.query.clouds.size, kNearestRows);
+    double sum = 0;
+    for (int at = first; at < count; at += stride) {
+      sum = Accumulate{largest}(sum, side.partials[cloud * count + at]);
     }
-    return total;
+    return sum;
   }
 
   P2S_INLINE void finish(int64_t cloud, double forward_total, double backward_total) const {
-    const int a_count = forward.query.count(cloud), b_count = forward.points.count(cloud);
+    const int a_count = forward.query.clouds.count(cloud);
+    const int b_count = forward.points.clouds.count(cloud);
     const double value = largest ? Accumulate{true}(forward_total, backward_total)
                                  : forward_total / a_count + backward_total / b_count;
     values[cloud] = a_count && b_count ? T(value) : kNan<T>;

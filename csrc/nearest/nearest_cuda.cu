@@ -1,35 +1,68 @@
-// One launch searches both directions (see sweep.cuh); a second reduces each cloud.
+// One launch searches both directions, over all pairs (see sweep.cuh) or through the index; a
+// second adds up each cloud's partial totals.
 #include "common/sweep.cuh"
-#include "nearest/nearest.h"
+#include "nearest/search.h"
 
 namespace p2s {
 namespace {
 
-constexpr int kQueries = 4;
-constexpr int kRows = kQueries * kWarpSize;
+constexpr int kQueries = kNearestRows / kWarpSize;
 constexpr int kReduceThreads = 256;
+// The sweep tracks the minimum over this many points at a time, and which chunk gave it. Only the
+// winning chunk is measured again for the index.
+constexpr int kChunk = 16;
+static_assert(kPacketThreads == kNearestRows);
 
 template <class T>
-union SearchMemory {
-  Stage<T> stage;
-  struct {
-    T least[kSweepWarps][kRows];
-    int chunk[kSweepWarps][kRows];
-  } found;
+struct Block {
+  Direction<T> side;
+  int64_t number;  // among its direction's tiles
+
+  __device__ explicit Block(const Nearest<T>& job)
+      : side(blockIdx.x < job.forward.tiles() ? job.forward : job.backward),
+        number(blockIdx.x - (blockIdx.x < job.forward.tiles() ? 0 : job.forward.tiles())) {}
+
+  __device__ Tile tile() const { return tile_at(side.query.clouds, kNearestRows, number); }
+
+  // Every thread brings its share of the tile's total.
+  __device__ void store_total(const Nearest<T>& job, double share, double* memory) const {
+    const double total = block_reduce(share, memory, Accumulate{job.largest});
+    if (threadIdx.x == 0) side.partials[number] = total;
+  }
+};
+
+template <class T, bool kNamed>
+__global__ void __launch_bounds__(kPacketThreads) tree_kernel(const Nearest<T> job) {
+  const Block<T> block(job);
+  const auto [cloud, first] = block.tile();
+  const double share = search_packet<T, kNamed>(job, block.side, cloud, first + warp_id() * kWarpSize);
+  block.store_total(job, share, shared_memory<double>());
+}
+
+template <class T>
+struct SweepMemory {
+  union {
+    Stage<T> stage;
+    struct {
+      T least[kSweepWarps][kNearestRows];
+      int chunk[kSweepWarps][kNearestRows];
+    } found;
+  };
+  double partials[kSweepWarps];
 };
 
 template <class T>
-__global__ void __launch_bounds__(kSweepThreads) search_kernel(const Nearest<T> job) {
-  SearchMemory<T>& memory = *shared_memory<SearchMemory<T>>();
-  const int64_t forward_tiles = tile_count(job.forward.query, kRows);
-  const bool forward = blockIdx.x < forward_tiles;
-  const Direction<T> side = forward ? job.forward : job.backward;
-  const auto [cloud, first] =
-      tile_at(side.query, kRows, blockIdx.x - (forward ? 0 : forward_tiles));
-  const int query_count = side.query.count(cloud);
+__global__ void __launch_bounds__(kSweepThreads) sweep_kernel(const Nearest<T> job) {
+  SweepMemory<T>& memory = *shared_memory<SweepMemory<T>>();
+  const Block<T> block(job);
+  const auto [cloud, first] = block.tile();
+  const Clouds<T> query = block.side.query.clouds;
+  const T* points = block.side.points.clouds.points(cloud);
+  const int query_count = query.count(cloud);
+  const int count = first < query_count ? block.side.points.clouds.count(cloud) : 0;
 
   Vec3<T> queries[kQueries];
-  load_queries(side.query.points(cloud), first, query_count, queries);
+  load_queries(query.points(cloud), first, query_count, queries);
   T least[kQueries];
   int chunks[kQueries];
   P2S_UNROLL
@@ -55,8 +88,7 @@ __global__ void __launch_bounds__(kSweepThreads) search_kernel(const Nearest<T> 
       }
     }
   };
-  const int count = first < query_count ? side.points.count(cloud) : 0;
-  const bool finite = sweep(side.points.points(cloud), count, memory.stage, visit);
+  const bool finite = sweep(points, count, memory.stage, visit);
 
   P2S_UNROLL
   for (int q = 0; q < kQueries; ++q) {
@@ -65,23 +97,33 @@ __global__ void __launch_bounds__(kSweepThreads) search_kernel(const Nearest<T> 
   }
   __syncthreads();
 
-  const int at = threadIdx.x;
-  if (at >= kRows || first + at >= side.query.size) return;
-  T best = kInfinity<T>;
-  int best_chunk = 0;
-  for (int warp = 0; warp < kSweepWarps; ++warp) {
-    const T distance = memory.found.least[warp][at];
-    const int chunk = memory.found.chunk[warp][at];
-    if (precedes(distance, chunk, best, best_chunk)) best = distance, best_chunk = chunk;
+  const int row = first + threadIdx.x;
+  T distance = 0;
+  if (threadIdx.x < kNearestRows && row < query.size) {
+    T best = kInfinity<T>;
+    int best_chunk = 0, index = kNoPoint;
+    for (int warp = 0; warp < kSweepWarps; ++warp) {
+      const T other = memory.found.least[warp][threadIdx.x];
+      const int chunk = memory.found.chunk[warp][threadIdx.x];
+      if (precedes(other, chunk, best, best_chunk)) best = other, best_chunk = chunk;
+    }
+    const Vec3<T> position = point_at<T>(query.points(cloud), row);
+    if (block.side.indices) {
+      for (int point = lesser(best_chunk + kChunk, count) - 1; point >= best_chunk; --point) {
+        index = squared_length(point_at<T>(points, point) - position) == best ? point : index;
+      }
+    }
+    distance =
+        block.side.store(cloud, row, row < query_count, finite && is_finite(position), best, index);
   }
-  side.finish(cloud, first + at, finite, best, best_chunk);
+  block.store_total(job, job.term(distance), memory.partials);
 }
 
 template <class T>
 __global__ void __launch_bounds__(kReduceThreads) reduce_kernel(const Nearest<T> job) {
   const int64_t cloud = blockIdx.x;
   const auto total = [&](const Direction<T>& side) {
-    return block_reduce(job.partial(side, cloud, threadIdx.x, kReduceThreads),
+    return block_reduce(job.total(side, cloud, threadIdx.x, kReduceThreads),
                         shared_memory<double>(), Accumulate{job.largest});
   };
   const double forward = total(job.forward), backward = job.directed ? 0 : total(job.backward);
@@ -92,11 +134,15 @@ __global__ void __launch_bounds__(kReduceThreads) reduce_kernel(const Nearest<T>
 
 template <class T>
 void run_cuda(const Nearest<T>& job, void* stream) {
-  const int64_t tiles = tile_count(job.forward.query, kRows) +
-                        (job.directed ? 0 : tile_count(job.backward.query, kRows));
-  launch(search_kernel<T>, tiles, kSweepThreads, sizeof(SearchMemory<T>), stream, job);
-  launch(reduce_kernel<T>, job.forward.query.batch, kReduceThreads,
-         kReduceThreads / kWarpSize * sizeof(double), stream, job);
+  constexpr size_t kPartialBytes = kReduceThreads / kWarpSize * sizeof(double);
+  if (job.forward.points.data) {
+    launch(job.forward.indices ? tree_kernel<T, true> : tree_kernel<T, false>, job.tiles(),
+           kPacketThreads, kPartialBytes, stream, job);
+  } else {
+    launch(sweep_kernel<T>, job.tiles(), kSweepThreads, sizeof(SweepMemory<T>), stream, job);
+  }
+  launch(reduce_kernel<T>, job.forward.query.clouds.batch, kReduceThreads, kPartialBytes, stream,
+         job);
 }
 
 P2S_INSTANTIATE_CUDA(Nearest);

@@ -1,12 +1,12 @@
 #include "step/step.h"
 
-#include "common/binding.h"
+#include "index/choice.h"
 
 namespace p2s {
 namespace {
 
 std::tuple<Tensor, Tensor> p2s_step(Tensor points, Tensor clean, Tensor gradient,
-                                    MaybeTensor lengths, double rate, double theta,
+                                    MaybeTensor lengths, MaybeTensor clean_index, double rate, double theta,
                                     std::optional<double> sigma, MaybeTensor field,
                                     MaybeTensor moments, MaybeTensor penalty, MaybeTensor taken,
                                     std::optional<double> budget, bool per_coordinate) {
@@ -16,7 +16,13 @@ std::tuple<Tensor, Tensor> p2s_step(Tensor points, Tensor clean, Tensor gradient
     STD_TORCH_CHECK(!moments || (penalty && taken), "moments need penalty and taken beside them");
     Step<T> job{call.clouds<T>("points", points, lengths)};
     const int64_t batch = job.points.batch, size = job.points.size;
-    job.clean = call.input<T>("clean", clean, {batch, size, 3});
+    Clouds<T> origins = job.points;
+    origins.data = call.input<T>("clean", clean, {batch, size, 3});
+    const bool large = clean_index || index_pays(call, origins, origins, kFieldPairCost);
+    job.clean = large && sigma ? index_of(call, origins, clean_index) : Index<T>{origins};
+    if (large && call.on_gpu()) {
+      job.norm_parts = reinterpret_cast<SquaredNorms*>(call.scratch<double>({batch, kNormParts, 2}));
+    }
     job.gradient = call.input<T>("gradient", gradient, {batch, size, 3});
     job.query_clean = sigma.has_value();
     job.gaussian = Gaussian<T>::of_width(sigma.value_or(1));
@@ -43,8 +49,8 @@ std::tuple<Tensor, Tensor> p2s_step(Tensor points, Tensor clean, Tensor gradient
 
 P2S_SCHEMAS(library) {
   library.def(
-      "p2s_step(Tensor points, Tensor clean, Tensor gradient, Tensor? lengths, float rate, "
-      "float theta, float? sigma, Tensor? field, Tensor? moments, Tensor? penalty, Tensor? taken, "
+      "p2s_step(Tensor points, Tensor clean, Tensor gradient, Tensor? lengths, "
+ "Tensor? clean_index, float rate, float theta, float? sigma, Tensor? field, Tensor? moments, Tensor? penalty, Tensor? taken, "
       "float? budget, bool per_coordinate) -> (Tensor, Tensor)");
 }
 

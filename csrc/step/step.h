@@ -32,6 +32,8 @@ struct SquaredNorms {
   double gradient, delta;
 };
 
+constexpr int kNormParts = 32;
+
 // Eq. 6's pull towards the surface.
 template <class T, class V>
 P2S_INLINE Vec3<V> surface_pull(const Vec3<V>& delta, const Vec3<V>& field, T theta) {
@@ -53,7 +55,7 @@ struct Step {
   static constexpr double kLogSecondDecay = -0.0010005003335835335;
 
   Clouds<T> points;
-  const T* clean;     // [B, N, 3]
+  Index<T> clean;  // indexed where its field is wanted, but for small clouds on CUDA
   const T* gradient;  // [B, N, 3]
   bool query_clean;   // F is the mean shift of `gaussian`
   Gaussian<T> gaussian;
@@ -67,6 +69,9 @@ struct Step {
   T* moved;        // [B, N, 3]
   T* new_moments;  // [B, N, 2]
   int* arrivals;   // [B], zeroed: CUDA's count of finished blocks, for Clip::l2
+  SquaredNorms* norm_parts;  // [B, kNormParts] on CUDA, for large clouds
+
+  P2S_INLINE const T* origins(int64_t cloud) const { return clean.clouds.points(cloud); }
 
   // Over rows first, first + stride, ...
   P2S_INLINE SquaredNorms squared_norms(int64_t cloud, int first, int stride) const {
@@ -74,7 +79,7 @@ struct Step {
     for (int row = first, count = points.count(cloud); row < count; row += stride) {
       const int64_t at = points.row(cloud, row);
       sums.gradient += squared_length(point_at<double>(gradient, at));
-      sums.delta += squared_length(point_at<double>(points.data, at) - point_at<double>(clean, at));
+      sums.delta += squared_length(point_at<double>(points.data, at) - point_at<double>(origins(cloud), row));
     }
     return sums;
   }
@@ -137,7 +142,7 @@ struct Step {
   P2S_INLINE void clip_l2(int64_t cloud, int first, int stride, const Total& total) const {
     const int64_t count = int64_t{3} * points.count(cloud);
     Stored* coordinates = moved + 3 * points.row(cloud);
-    const T* origins = clean + 3 * points.row(cloud);
+    const T* origins = this->origins(cloud);
     double sum = 0;
     for (int64_t at = first; at < count; at += stride) {
       const double delta = double(coordinates[at]) - origins[at];

@@ -1,11 +1,14 @@
 """Point-cloud ops on native CPU and CUDA kernels. docs/ops.md gives the conventions."""
 
+from p2s_fast.ops.arguments import SpatialIndex
 from p2s_fast.ops.backend import BuildInfo, build_info, use_isa, use_reference
 from p2s_fast.ops.emd import MAX_EMD_POINTS, emd, emd_matching
 from p2s_fast.ops.field import mean_shift
-from p2s_fast.ops.knn import Neighbours, knn
-from p2s_fast.ops.nearest import chamfer, hausdorff, nearest
+from p2s_fast.ops.index import spatial_index
+from p2s_fast.ops.knn import Neighbours, ball_query, knn
+from p2s_fast.ops.nearest import chamfer, hausdorff, nearest, nearest_both_ways
 from p2s_fast.ops.pooling import linear_max
+from p2s_fast.ops.sampling import farthest_points, gather
 from p2s_fast.ops.step import Fit, Norm, Step, p2s_step
 from p2s_fast.ops.surface import Surface, curvature, geometric_regularity, normals, surface
 
@@ -15,21 +18,27 @@ __all__ = [
     "Fit",
     "Neighbours",
     "Norm",
+    "SpatialIndex",
     "Step",
     "Surface",
+    "ball_query",
     "build_info",
     "chamfer",
     "curvature",
     "emd",
     "emd_matching",
+    "farthest_points",
+    "gather",
     "geometric_regularity",
     "hausdorff",
     "knn",
     "linear_max",
     "mean_shift",
     "nearest",
+    "nearest_both_ways",
     "normals",
     "p2s_step",
+    "spatial_index",
     "surface",
     "use_isa",
     "use_reference",

@@ -9,8 +9,24 @@ from torch import Tensor
 from p2s_fast.errors import InputError
 from p2s_fast.ops.backend import extension
 
+MAX_BATCH_POINTS = 2**31
 _WIDENED = (torch.float16, torch.bfloat16)
 _NATIVE = (torch.float32, torch.float64)
+
+
+class SpatialIndex(NamedTuple):
+    """What `spatial_index` gives."""
+
+    points: Tensor
+    lengths: Tensor | None  # [B]
+    tree: Tensor  # Its layout is the kernels' own, and may change between versions.
+
+    @property
+    def shape(self) -> torch.Size:
+        return self.points.shape
+
+
+Cloud = Tensor | SpatialIndex
 
 
 class Batch(NamedTuple):
@@ -19,6 +35,7 @@ class Batch(NamedTuple):
     points: Tensor
     lengths: Tensor | None
     single: bool  # it came as [N, 3]
+    tree: Tensor | None = None
 
     def restore(self, result: Tensor) -> Tensor:
         """Drops the batch axis again where the caller gave none."""
@@ -28,7 +45,7 @@ class Batch(NamedTuple):
         self, name: str, tensor: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None
     ) -> Tensor:
         """Checks a tensor that has `shape` for each cloud; it is real unless `dtype` is given."""
-        tensor = real(name, tensor) if dtype is None else _tensor(name, tensor)
+        tensor = real(name, tensor) if dtype is None else as_tensor(name, tensor)
         wanted = [*shape] if self.single else [self.points.shape[0], *shape]
         if list(tensor.shape) != wanted:
             raise InputError(f"{name} must have shape {wanted}, got {list(tensor.shape)}")
@@ -36,7 +53,7 @@ class Batch(NamedTuple):
         return tensor[None] if self.single else tensor
 
 
-def _tensor(name: str, value: Tensor) -> Tensor:
+def as_tensor(name: str, value: Tensor) -> Tensor:
     if not isinstance(value, Tensor):
         raise InputError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
     return value
@@ -44,7 +61,7 @@ def _tensor(name: str, value: Tensor) -> Tensor:
 
 def real(name: str, tensor: Tensor) -> Tensor:
     """The tensor in the precision that it is computed in."""
-    if _tensor(name, tensor).dtype in _NATIVE:
+    if as_tensor(name, tensor).dtype in _NATIVE:
         return tensor
     if tensor.dtype in _WIDENED:
         return tensor.float()
@@ -66,12 +83,18 @@ def check_alike(
 
 def as_batch(
     name: str,
-    points: Tensor,
+    points: Cloud,
     lengths: Tensor | None = None,
     lengths_name: str = "lengths",
     *,
     any_dimension: bool = False,
 ) -> Batch:
+    if isinstance(points, SpatialIndex):
+        if lengths is not None:
+            raise InputError(
+                f"{name} is an index, which has its own lengths, got {lengths_name} too"
+            )
+        return as_batch(name, points.points)._replace(lengths=points.lengths, tree=points.tree)
     points = real(name, points)
     shape = points.shape
     if len(shape) not in (2, 3) or (shape[-1] != 3 and not any_dimension):
@@ -83,6 +106,11 @@ def as_batch(
     if shape[-2] > extension.MAX_POINTS:
         raise InputError(f"{name} must have at most {extension.MAX_POINTS} points, got {shape[-2]}")
     single = len(shape) == 2
+    if not single and shape[0] * max(shape[1], 1) > MAX_BATCH_POINTS:
+        raise InputError(
+            f"{name} must have at most {MAX_BATCH_POINTS} points in all, got {shape[0]} x "
+            f"{shape[1]}; split the batch"
+        )
     batch = Batch(points[None] if single else points, None, single)
     if lengths is None:
         return batch
@@ -91,18 +119,20 @@ def as_batch(
 
 def as_pair(
     names: tuple[str, str],
-    first: Tensor,
-    second: Tensor,
+    first: Cloud,
+    second: Cloud,
     first_lengths: Tensor | None,
     second_lengths: Tensor | None,
     *,
     any_dimension: bool = False,
 ) -> tuple[Batch, Batch]:
     a = as_batch(names[0], first, first_lengths, names[0] + "_lengths", any_dimension=any_dimension)
+    if second is first and second_lengths is first_lengths:
+        return a, a
     b = as_batch(
         names[1], second, second_lengths, names[1] + "_lengths", any_dimension=any_dimension
     )
-    if first.shape[:-2] != second.shape[:-2] or first.shape[-1] != second.shape[-1]:
+    if a.single != b.single or a.points.shape[::2] != b.points.shape[::2]:
         raise InputError(
             f"{names[0]} and {names[1]} must have the same batch size and dimension, "
             f"got shapes {list(first.shape)} and {list(second.shape)}"

@@ -9,7 +9,8 @@ from p2s_fast import reference
 from p2s_fast.errors import InputError
 from p2s_fast.ops.arguments import as_pair
 from p2s_fast.ops.backend import extension, fake, kernels, using_reference
-from p2s_fast.ops.pairs import inverse_or_zero, offset_gradients, pair_offsets
+from p2s_fast.reference.clouds import inverse_or_zero
+from p2s_fast.reference.pairs import offset_gradients, pair_offsets
 
 MAX_EMD_POINTS = extension.MAX_EMD_POINTS
 

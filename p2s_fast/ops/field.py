@@ -8,13 +8,13 @@ from torch.autograd.function import once_differentiable
 
 from p2s_fast import reference
 from p2s_fast.errors import check_positive
-from p2s_fast.ops.arguments import as_pair
+from p2s_fast.ops.arguments import Cloud, as_pair
 from p2s_fast.ops.backend import fake, kernels, using_reference
 
 
 def mean_shift(
-    query: Tensor,
-    points: Tensor,
+    query: Cloud,
+    points: Cloud,
     sigma: float,
     *,
     query_lengths: Tensor | None = None,
@@ -25,7 +25,8 @@ def mean_shift(
     That is sigma² times the gradient of the log Gaussian density of `points` at each query.
     """
     a, b = as_pair(("query", "points"), query, points, query_lengths, points_lengths)
-    arguments = a.points, b.points, a.lengths, b.lengths, check_positive("sigma", sigma)
+    sigma = check_positive("sigma", sigma)
+    arguments = a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, sigma
     if using_reference():
         return a.restore(reference.mean_shift(*arguments))
     return a.restore(kernels.mean_shift(*arguments)[0])
@@ -37,21 +38,25 @@ def _fake(query: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
 
 
 @fake("mean_shift_backward")
-def _fake_backward(query: Tensor, points: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    return query.new_empty(query.shape), points.new_empty(points.shape)
+def _fake_backward(query: Tensor, points: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
+    size = points.shape[1] if options[-1] else 0
+    return query.new_empty(query.shape), points.new_empty((points.shape[0], size, 3))
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.sigma = inputs[4]
+    ctx.sigma = inputs[6]
     ctx.mark_non_differentiable(output[1])
-    ctx.save_for_backward(*inputs[:4], *output)
+    ctx.save_for_backward(*inputs[:4], inputs[5], *output)
 
 
 @once_differentiable
 def _backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
     *clouds, offsets, normalisers = ctx.saved_tensors
-    gradients = kernels.mean_shift_backward(*clouds, ctx.sigma, offsets, normalisers, upstream)
-    return *gradients, None, None, None
+    for_points = ctx.needs_input_grad[1]
+    query_gradient, points_gradient = kernels.mean_shift_backward(
+        *clouds, ctx.sigma, offsets, normalisers, upstream, for_points
+    )
+    return query_gradient, points_gradient if for_points else None, *[None] * 5
 
 
 torch.library.register_autograd("p2s::mean_shift", _backward, setup_context=_save)

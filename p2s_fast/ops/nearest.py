@@ -6,28 +6,43 @@ import torch
 from torch import Tensor
 
 from p2s_fast import reference
-from p2s_fast.ops.arguments import Batch, as_pair
+from p2s_fast.ops.arguments import Batch, Cloud, as_pair
 from p2s_fast.ops.backend import fake, kernels, using_reference
 from p2s_fast.ops.knn import Neighbours
-from p2s_fast.ops.pairs import distance_gradients, inverse_or_zero
+from p2s_fast.ops.pairs import pair_gradients
+from p2s_fast.reference.clouds import inverse_or_zero, root
 
 
 def nearest(
-    query: Tensor,
-    points: Tensor,
+    query: Cloud,
+    points: Cloud,
     *,
+    squared: bool = True,
     query_lengths: Tensor | None = None,
     points_lengths: Tensor | None = None,
 ) -> Neighbours:
     """The squared distance to, and index of, each query's nearest point: both [B, N]."""
-    pair = as_pair(("query", "points"), query, points, query_lengths, points_lengths)
-    _, distances, indices, *_ = _search(*pair, largest=False, squared=True, directed=True)
-    return Neighbours(pair[0].restore(distances), pair[0].restore(indices))
+    a, b = as_pair(("query", "points"), query, points, query_lengths, points_lengths)
+    return _per_point(a, b, squared, directed=True)[0]
+
+
+def nearest_both_ways(
+    a: Cloud,
+    b: Cloud,
+    *,
+    squared: bool = True,
+    a_lengths: Tensor | None = None,
+    b_lengths: Tensor | None = None,
+) -> tuple[Neighbours, Neighbours]:
+    """`nearest(a, b)` and `nearest(b, a)` from one call: the terms of `chamfer` and `hausdorff`."""
+    pair = as_pair(("a", "b"), a, b, a_lengths, b_lengths)
+    there, back = _per_point(*pair, squared, directed=False)
+    return there, back
 
 
 def chamfer(
-    a: Tensor,
-    b: Tensor,
+    a: Cloud,
+    b: Cloud,
     *,
     squared: bool = True,
     directed: bool = False,
@@ -38,13 +53,12 @@ def chamfer(
 
     `directed` keeps the first term alone; `squared=False` takes roots before the means.
     """
-    pair = as_pair(("a", "b"), a, b, a_lengths, b_lengths)
-    return pair[0].restore(_search(*pair, largest=False, squared=squared, directed=directed)[0])
+    return _distance(*as_pair(("a", "b"), a, b, a_lengths, b_lengths), False, squared, directed)
 
 
 def hausdorff(
-    a: Tensor,
-    b: Tensor,
+    a: Cloud,
+    b: Cloud,
     *,
     squared: bool = False,
     directed: bool = False,
@@ -55,15 +69,30 @@ def hausdorff(
 
     `directed` keeps the first alone.
     """
-    pair = as_pair(("a", "b"), a, b, a_lengths, b_lengths)
-    return pair[0].restore(_search(*pair, largest=True, squared=squared, directed=directed)[0])
+    return _distance(*as_pair(("a", "b"), a, b, a_lengths, b_lengths), True, squared, directed)
 
 
-def _search(
-    a: Batch, b: Batch, *, largest: bool, squared: bool, directed: bool
-) -> tuple[Tensor, ...]:
+def _distance(a: Batch, b: Batch, largest: bool, squared: bool, directed: bool) -> Tensor:
+    arguments = a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, largest, squared, directed
+    if using_reference():
+        return a.restore(reference.nearest(*arguments)[0])
+    if torch.is_grad_enabled() and (a.points.requires_grad or b.points.requires_grad):
+        return a.restore(kernels.nearest(*arguments)[0])
+    return a.restore(kernels.cloud_distance(*arguments))
+
+
+def _per_point(a: Batch, b: Batch, squared: bool, directed: bool) -> list[Neighbours]:
     run = reference.nearest if using_reference() else kernels.nearest
-    return run(a.points, b.points, a.lengths, b.lengths, largest, squared, directed)
+    found = run(a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, False, True, directed)
+    return [
+        Neighbours(a.restore(distances if squared else root(distances)), a.restore(indices))
+        for distances, indices in (found[1:3], found[3:5])[: 1 if directed else 2]
+    ]
+
+
+@fake("cloud_distance")
+def _fake_distance(a: Tensor, *_: Any) -> Tensor:
+    return a.new_empty(a.shape[:1])
 
 
 @fake("nearest")
@@ -78,39 +107,44 @@ def _fake(a: Tensor, b: Tensor, *options: Any) -> tuple[Tensor, ...]:
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.largest, ctx.squared, ctx.directed = inputs[4:]
-    ctx.save_for_backward(*inputs[:2], *output[1:])
+    ctx.largest, ctx.squared, ctx.directed = inputs[6:]
+    ctx.save_for_backward(*inputs[:4], output[2], output[4], *output[1::2] if ctx.largest else ())
+    ctx.set_materialize_grads(False)
 
 
-def _shares(ctx: Any, sides: list[tuple[Tensor, Tensor]]) -> list[Tensor]:
-    """The slope of the cloud's distance in each point's squared one, a tensor per direction."""
-    counted = [indices >= 0 for _, indices in sides]
-    if ctx.largest:
-        real = [torch.where(mask, side[0], -1) for side, mask in zip(sides, counted, strict=True)]
-        # The added column stands in for clouds with no points.
-        top = torch.nn.functional.pad(torch.cat(real, 1), (0, 1)).amax(1, keepdim=True)
-        counted = [distances == top for distances in real]
-        counts = [torch.cat(counted, 1).sum(1, keepdim=True)] * len(sides)
-    else:
-        counts = [mask.sum(1, keepdim=True) for mask in counted]
-    shares = []
-    for (distances, _), mask, count in zip(sides, counted, counts, strict=True):
-        share = mask.to(distances.dtype) / count.clamp(min=1)
-        shares.append(share if ctx.squared else share * inverse_or_zero(2 * distances.sqrt()))
-    return shares
+def _hausdorff_slopes(distances: Tensor, indices: Tensor, squared: bool) -> Tensor:
+    """The slope of the largest of a cloud's squared distances in each; ties share it."""
+    distances = torch.where(indices >= 0, distances, -1)
+    # The added column stands in for clouds with no points.
+    largest = torch.nn.functional.pad(distances, (0, 1)).amax(1, keepdim=True)
+    tied = (distances == largest).to(distances.dtype)
+    slopes = tied / tied.sum(1, keepdim=True).clamp(min=1)
+    return slopes if squared else slopes * inverse_or_zero(2 * root(largest))
 
 
-def _backward(ctx: Any, upstream: Tensor, *per_point: Tensor) -> tuple[Tensor | None, ...]:
-    a, b, a_distances, a_indices, b_distances, b_indices = ctx.saved_tensors
-    sides = [(a_distances, a_indices), (b_distances, b_indices)]
-    shares = _shares(ctx, sides[:1] if ctx.directed else sides)
-    weights = torch.addcmul(per_point[0], shares[0], upstream[:, None])
-    a_gradient, b_gradient = distance_gradients(a, b, a_indices[..., None], weights[..., None])
-    if not ctx.directed:
-        weights = torch.addcmul(per_point[2], shares[1], upstream[:, None])
-        b_more, a_more = distance_gradients(b, a, b_indices[..., None], weights[..., None])
-        a_gradient, b_gradient = a_gradient + a_more, b_gradient + b_more
-    return a_gradient, b_gradient, None, None, None, None, None
+def _backward(ctx: Any, upstream: Tensor | None, *per_point: Any) -> tuple[Tensor | None, ...]:
+    a, b, a_lengths, b_lengths, a_indices, b_indices, *distances = ctx.saved_tensors
+    weights = per_point[0], per_point[2]
+    if ctx.largest and upstream is not None:
+        both = torch.cat(distances, 1), torch.cat([a_indices, b_indices], 1)
+        slopes = _hausdorff_slopes(*both, ctx.squared) * upstream[:, None]
+        a_slopes, b_slopes = slopes.split([a_indices.shape[1], b_indices.shape[1]], 1)
+        weights = _sum(a_slopes, weights[0]), _sum(b_slopes, weights[1])
+        upstream = None
+    gradients = pair_gradients(
+        ctx.needs_input_grad,
+        (a, b),
+        (a_indices, None if ctx.directed else b_indices),
+        weights,
+        lengths=(a_lengths, b_lengths),
+        upstream=upstream,
+        squared=ctx.squared,
+    )
+    return *gradients, *[None] * 7
+
+
+def _sum(tensor: Tensor, other: Tensor | None) -> Tensor:
+    return tensor if other is None else tensor + other
 
 
 torch.library.register_autograd("p2s::nearest", _backward, setup_context=_save)

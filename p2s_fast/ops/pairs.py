@@ -1,42 +1,41 @@
-"""Gradients through pairs of points that a kernel has matched.
+"""Gradients through pairs of points that a search has matched."""
 
-They are torch ops, so they follow `torch.use_deterministic_algorithms`.
-"""
+from typing import Any
 
 import torch
 from torch import Tensor
 
-
-def _rows(indices: Tensor, dimension: int) -> Tensor:
-    return indices.clamp(min=0).flatten(1)[..., None].expand(-1, -1, dimension)
-
-
-def pair_offsets(query: Tensor, points: Tensor, indices: Tensor) -> Tensor:
-    """[B, N, k, D]: from each query to the points that `indices` names; zero for index -1."""
-    shape = (*indices.shape, points.shape[2])
-    if points.shape[1] == 0:
-        return query.new_zeros(shape)
-    partners = points.gather(1, _rows(indices, shape[3])).view(shape)
-    return torch.where(indices[..., None] >= 0, partners - query[:, :, None], 0)
+from p2s_fast import reference
+from p2s_fast.ops.backend import fake, kernels
 
 
-def offset_gradients(points: Tensor, indices: Tensor, upstream: Tensor) -> tuple[Tensor, Tensor]:
-    """The gradients of query and points, given that of `pair_offsets`."""
-    upstream = torch.where(indices[..., None] >= 0, upstream, 0)
-    spread = torch.zeros_like(points)
-    if points.shape[1] > 0:
-        spread = spread.scatter_add(1, _rows(indices, points.shape[2]), upstream.flatten(1, 2))
-    return -upstream.sum(2), spread
+def pair_gradients(
+    needed: tuple[bool, ...],
+    clouds: tuple[Tensor, Tensor],
+    indices: tuple[Tensor, Tensor | None],
+    weights: tuple[Tensor | None, Tensor | None] = (None, None),
+    *,
+    lengths: tuple[Tensor | None, Tensor | None] = (None, None),
+    upstream: Tensor | None = None,
+    squared: bool = True,
+) -> tuple[Tensor | None, Tensor | None]:
+    """Each cloud's gradient, if `needed`. Every pair holds a's, and then b's.
+
+    The loss is Σ weight |p - q|², plus `upstream` [B] times each direction's mean distance.
+    """
+    # The kernel has no gradient of its own, and on a GPU the order of its sums varies.
+    in_torch = torch.is_grad_enabled() or (
+        clouds[0].is_cuda and torch.are_deterministic_algorithms_enabled()
+    )
+    run = reference.pair_gradients if in_torch else kernels.pair_gradients
+    for_a, for_b = needed[:2]
+    a, b = run(*clouds, *lengths, *indices, *weights, upstream, squared, for_a, for_b)
+    return a if for_a else None, b if for_b else None
 
 
-def distance_gradients(
-    query: Tensor, points: Tensor, indices: Tensor, upstream: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The gradients of query and points, given that of their squared distances [B, N, k]."""
-    offsets = pair_offsets(query, points, indices)
-    return offset_gradients(points, indices, offsets * (2 * upstream[..., None]))
-
-
-def inverse_or_zero(values: Tensor) -> Tensor:
-    positive = values > 0
-    return torch.where(positive, 1 / torch.where(positive, values, 1), 0)
+@fake("pair_gradients")
+def _fake(a: Tensor, b: Tensor, *options: Any) -> tuple[Tensor, ...]:
+    return tuple(
+        cloud.new_empty((cloud.shape[0], cloud.shape[1] if needed else 0, cloud.shape[2]))
+        for cloud, needed in zip((a, b), options[-2:], strict=True)
+    )

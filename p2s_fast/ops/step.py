@@ -7,7 +7,7 @@ from torch import Tensor
 
 from p2s_fast import reference
 from p2s_fast.errors import InputError, check_number, check_positive
-from p2s_fast.ops.arguments import as_batch
+from p2s_fast.ops.arguments import Cloud, SpatialIndex, as_batch
 from p2s_fast.ops.backend import fake, kernels, using_reference
 
 Norm = Literal["l2", "linf"]
@@ -34,7 +34,7 @@ def check_budget(budget: float | None, norm: Norm) -> float | None:
 
 def p2s_step(
     points: Tensor,
-    clean: Tensor,
+    clean: Cloud,
     gradient: Tensor,
     *,
     rate: float,
@@ -55,7 +55,10 @@ def p2s_step(
     coordinate for "linf". The result has no gradient.
     """
     cloud = as_batch("points", points, lengths)
-    shape = points.shape[-2:]
+    shape, tree = points.shape[-2:], None
+    if isinstance(clean, SpatialIndex):
+        cloud = cloud._replace(lengths=as_batch("clean", clean, lengths).lengths)
+        tree, clean = clean.tree, clean.points
     if sigma is not None and field is not None:
         raise InputError("give sigma or field, got both")
     run: Any = reference.p2s_step if using_reference() else kernels.p2s_step
@@ -65,6 +68,7 @@ def p2s_step(
             cloud.companion("clean", clean, shape),
             cloud.companion("gradient", gradient, shape),
             cloud.lengths,
+            tree,
             check_number("rate", rate, least=0),
             check_number("theta", theta),
             None if sigma is None else check_positive("sigma", sigma),
@@ -80,7 +84,7 @@ def p2s_step(
 
 @fake("p2s_step")
 def _fake(points: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
-    moments = arguments[7]
+    moments = arguments[8]
     batch, size, _ = points.shape
     return points.new_empty(points.shape), points.new_empty(
         (batch, 0 if moments is None else size, 2)

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from p2s_fast import reference
-from p2s_fast.ops.arguments import as_batch
+from p2s_fast.ops.arguments import Cloud, as_batch
 from p2s_fast.ops.backend import fake, kernels, using_reference
-from p2s_fast.ops.knn import knn
-from p2s_fast.ops.pairs import inverse_or_zero, offset_gradients, pair_offsets
+from p2s_fast.ops.knn import search
+from p2s_fast.reference.clouds import inverse_or_zero
+from p2s_fast.reference.pairs import offset_gradients, pair_offsets
 
 
 class Surface(NamedTuple):
@@ -19,7 +20,7 @@ class Surface(NamedTuple):
 
 
 def surface(
-    points: Tensor, k: int = 16, *, normals: Tensor | None = None, lengths: Tensor | None = None
+    points: Cloud, k: int = 16, *, normals: Tensor | None = None, lengths: Tensor | None = None
 ) -> Surface:
     """`normals`, `curvature` and the roughness behind `geometric_regularity`, from one search.
 
@@ -28,21 +29,14 @@ def surface(
     cloud = as_batch("points", points, lengths)
     if normals is not None:
         normals = cloud.companion("normals", normals, points.shape[-2:])
-    fixed = cloud.points.detach()
-    neighbours = knn(
-        fixed,
-        fixed,
-        k,
-        exclude_self=True,
-        query_lengths=cloud.lengths,
-        points_lengths=cloud.lengths,
-    )
+    fixed = cloud._replace(points=cloud.points.detach())
+    neighbours = search(fixed, fixed, k, exclude_self=True)[1]
     run = reference.surface if using_reference() else kernels.surface
-    estimated, bend, height = run(cloud.points, neighbours.indices, normals, cloud.lengths)
+    estimated, bend, height = run(cloud.points, neighbours, normals, cloud.lengths)
     return Surface(cloud.restore(estimated), cloud.restore(bend), cloud.restore(height))
 
 
-def normals(points: Tensor, k: int = 16, *, lengths: Tensor | None = None) -> Tensor:
+def normals(points: Cloud, k: int = 16, *, lengths: Tensor | None = None) -> Tensor:
     """Unit vectors [B, N, 3] across the plane that best fits each point's k nearest others.
 
     A normal's largest component is positive.
@@ -51,7 +45,7 @@ def normals(points: Tensor, k: int = 16, *, lengths: Tensor | None = None) -> Te
 
 
 def curvature(
-    points: Tensor, k: int = 16, *, normals: Tensor | None = None, lengths: Tensor | None = None
+    points: Cloud, k: int = 16, *, normals: Tensor | None = None, lengths: Tensor | None = None
 ) -> Tensor:
     """[B, N]: GeoA3's estimate, the mean |<unit offset to a neighbour, normal>|.
 
@@ -61,12 +55,14 @@ def curvature(
     return surface(points, k, normals=normals, lengths=lengths).curvature
 
 
-def geometric_regularity(points: Tensor, k: int = 16, *, lengths: Tensor | None = None) -> Tensor:
+def geometric_regularity(points: Cloud, k: int = 16, *, lengths: Tensor | None = None) -> Tensor:
     """GR [B]: the largest, over a cloud's points, of the mean |<offset to a neighbour, normal>|."""
     largest = surface(points, k, lengths=lengths).roughness.amax(-1)
-    if lengths is None:
+    cloud = as_batch("points", points, lengths)
+    if cloud.lengths is None:
         return largest
-    return torch.where((lengths > 0) & (lengths <= points.shape[-2]), largest, torch.nan)
+    counted = (cloud.lengths > 0) & (cloud.lengths <= points.shape[-2])
+    return torch.where(cloud.restore(counted), largest, torch.nan)
 
 
 @fake("surface")

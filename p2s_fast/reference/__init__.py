@@ -1,13 +1,28 @@
 """Every op in plain torch: its specification, and the oracle of the tests and of `p2s doctor`.
 
 These take the kernels' own arguments: batched tensors, and lengths or None. To call them through
-the public interface, use `ops.use_reference()`. They hold all pairs of points in memory.
+the public interface, use `ops.use_reference()`. They ignore any index, and hold all pairs of points
+in memory.
 """
 
+from p2s_fast.reference.clouds import gather
 from p2s_fast.reference.emd import emd
 from p2s_fast.reference.field import mean_shift, p2s_step
 from p2s_fast.reference.neighbours import knn, nearest
+from p2s_fast.reference.pairs import pair_gradients
 from p2s_fast.reference.pooling import linear_max
+from p2s_fast.reference.sampling import farthest_points
 from p2s_fast.reference.surface import surface
 
-__all__ = ["emd", "knn", "linear_max", "mean_shift", "nearest", "p2s_step", "surface"]
+__all__ = [
+    "emd",
+    "farthest_points",
+    "gather",
+    "knn",
+    "linear_max",
+    "mean_shift",
+    "nearest",
+    "p2s_step",
+    "pair_gradients",
+    "surface",
+]

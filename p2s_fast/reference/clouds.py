@@ -16,6 +16,20 @@ def without_padding(points: Tensor, real: Tensor) -> Tensor:
     return torch.where(real[..., None], points, 0)
 
 
+def flat_rows(values: Tensor, indices: Tensor) -> Tensor:
+    """`indices` [B, ...] as torch's gather and scatter want them for [B, N, C]; -1 becomes 0."""
+    return indices.clamp(min=0)[..., None].flatten(1)[..., None].expand(-1, -1, values.shape[2])
+
+
+def gather(values: Tensor, indices: Tensor) -> Tensor:
+    """[B, ..., C]: the rows that `indices` names; zero for index -1."""
+    shape = (*indices.shape, values.shape[2])
+    if values.shape[1] == 0:
+        return values.new_zeros(shape)
+    rows = values.gather(1, flat_rows(values, indices)).view(shape)
+    return rows.masked_fill(indices[..., None] < 0, 0)
+
+
 def squared_distances(query: Tensor, points: Tensor) -> Tensor:
     """[B, N, M], from coordinate differences."""
     distances = query.new_zeros((*query.shape[:2], points.shape[1]))
@@ -29,6 +43,11 @@ def root(squares: Tensor) -> Tensor:
     """A square root whose slope at zero is zero."""
     zero = squares == 0
     return torch.where(zero, 0, torch.where(zero, 1, squares).sqrt())
+
+
+def inverse_or_zero(values: Tensor) -> Tensor:
+    positive = values > 0
+    return torch.where(positive, 1 / torch.where(positive, values, 1), 0)
 
 
 def unit(vectors: Tensor, dim: int | tuple[int, ...] = -1) -> Tensor:

@@ -11,6 +11,8 @@ def mean_shift(
     points: Tensor,
     query_lengths: Tensor | None,
     points_lengths: Tensor | None,
+    query_index: Tensor | None,
+    points_index: Tensor | None,
     sigma: float,
 ) -> Tensor:
     asking, offered = real_rows(query, query_lengths), real_rows(points, points_lengths)
@@ -28,6 +30,7 @@ def p2s_step(
     clean: Tensor,
     gradient: Tensor,
     lengths: Tensor | None,
+    clean_index: Tensor | None,
     rate: float,
     theta: float,
     sigma: float | None,
@@ -41,7 +44,7 @@ def p2s_step(
     real = real_rows(points, lengths)
     delta, gradient = without_padding(points - clean, real), without_padding(gradient, real)
     if sigma is not None:
-        field = mean_shift(points, clean, lengths, lengths, sigma)
+        field = mean_shift(points, clean, lengths, lengths, None, None, sigma)
     direction = -unit(gradient, (1, 2))
     if field is not None:
         direction = direction + theta * delta.norm(dim=2, keepdim=True) * unit(field)

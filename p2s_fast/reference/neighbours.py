@@ -12,18 +12,25 @@ def knn(
     points: Tensor,
     query_lengths: Tensor | None,
     points_lengths: Tensor | None,
+    query_index: Tensor | None,
+    points_index: Tensor | None,
     k: int,
-    exclude_self: bool,
+    exclude_self: bool = False,
+    radius: float | None = None,
+    by_index: bool = False,
 ) -> tuple[Tensor, Tensor]:
     asking, offered = real_rows(query, query_lengths), real_rows(points, points_lengths)
     query, points = without_padding(query, asking), without_padding(points, offered)
     allowed = asking[:, :, None] & offered[:, None]
     if exclude_self:
         allowed &= ~torch.eye(*allowed.shape[1:], dtype=torch.bool, device=allowed.device)
+    distances = squared_distances(query, points)
+    if radius is not None:
+        allowed &= (distances < radius * radius) | (distances == 0)
     # NaN sorts last, even after a distance that overflowed.
-    distances = torch.where(allowed, squared_distances(query, points), torch.nan)
-    distances, indices = pad(distances, (0, k), value=torch.nan).sort(dim=2, stable=True)
-    distances, indices = distances[..., :k], indices[..., :k]
+    distances = pad(torch.where(allowed, distances, torch.nan), (0, k), value=torch.nan)
+    indices = (distances * 0 if by_index else distances).argsort(dim=2, stable=True)[..., :k]
+    distances = distances.gather(2, indices)
 
     finite = query.isfinite().all(2) & points.isfinite().flatten(1).all(1)[:, None]
     spare, spoiled = distances.isnan(), (asking & ~finite)[..., None]
@@ -36,15 +43,17 @@ def nearest(
     b: Tensor,
     a_lengths: Tensor | None,
     b_lengths: Tensor | None,
+    a_index: Tensor | None,
+    b_index: Tensor | None,
     largest: bool,
     squared: bool,
     directed: bool,
 ) -> tuple[Tensor, ...]:
     """The distance between the clouds, then each direction's squared distances and indices."""
     a_real, b_real = real_rows(a, a_lengths), real_rows(b, b_lengths)
-    sides = [(knn(a, b, a_lengths, b_lengths, 1, False), a_real)]
+    sides = [(knn(a, b, a_lengths, b_lengths, None, None, 1), a_real)]
     if not directed:
-        sides.append((knn(b, a, b_lengths, a_lengths, 1, False), b_real))
+        sides.append((knn(b, a, b_lengths, a_lengths, None, None, 1), b_real))
     terms, means = [], []
     for (distances, _), real in sides:
         distances = torch.where(real, distances[..., 0], 0)

@@ -73,9 +73,26 @@ inline unsigned __ballot_sync(unsigned mask, int vote, int site = __builtin_LINE
   return ballot;
 }
 
+inline int __reduce_max_sync(unsigned mask, int value, int site = __builtin_LINE()) {
+  const uint64_t* posted = emulator::exchange(mask, unsigned(value), site);
+  for (int lane = 0; lane < 32; ++lane) value = int(posted[lane]) > value ? int(posted[lane]) : value;
+  return value;
+}
+inline int __reduce_min_sync(unsigned mask, int value, int site = __builtin_LINE()) {
+  return ~__reduce_max_sync(mask, ~value, site);
+}
+
+inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+
 // Fibers are never interrupted, so plain operations are atomic and memory is always in order.
 inline void __threadfence() {}
-inline int atomicAdd(int* address, int value) { return (*address += value) - value; }
+template <class T>
+T atomicAdd(T* address, T value) {
+  const T old = *address;
+  *address += value;
+  return old;
+}
 inline unsigned atomicMin(unsigned* address, unsigned value) {
   const unsigned old = *address;
   *address = value < old ? value : old;

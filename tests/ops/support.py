@@ -26,6 +26,8 @@ def in_float64(op, *arguments, **options):
     """The op's plain-torch reference, in float64."""
 
     def widen(value):
+        if isinstance(value, ops.SpatialIndex):
+            return value._replace(points=value.points.double())
         if isinstance(value, ops.Fit):
             return ops.Fit(*map(widen, value))
         return value.double() if torch.is_tensor(value) and value.is_floating_point() else value
@@ -55,6 +57,12 @@ def both_normals(a, b, a_lengths=None, b_lengths=None):
 # Every geometry op as (a, b, a_lengths=, b_lengths=) to one real tensor.
 CALLS = {
     "knn": lambda a, b, **n: ops.knn(a, b, 3, **query_lengths(**n)).distances,
+    "ball_query": lambda a, b, **n: ops.ball_query(
+        a, b, 0.6, 3, by_index=True, **query_lengths(**n)
+    ).distances.clamp(max=1),
+    "nearest_both_ways": lambda a, b, **n: sum(
+        side.distances for side in ops.nearest_both_ways(a, b, squared=False, **n)
+    ),
     "nearest": lambda a, b, **n: ops.nearest(a, b, **query_lengths(**n)).distances,
     "chamfer": ops.chamfer,
     "chamfer_unsquared": lambda a, b, **n: ops.chamfer(a, b, squared=False, directed=True, **n),

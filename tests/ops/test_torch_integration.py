@@ -17,32 +17,22 @@ def raw_arguments(device):
         return torch.rand(shape, device=device, requires_grad=grad)
 
     a, b, c = rand(2, 9, 3, grad=True), rand(2, 9, 3, grad=True), rand(2, 9, 3)
-    indices, lengths = (
-        torch.randint(9, (2, 9, 4), device=device),
-        torch.tensor([9, 9], device=device),
-    )
+    indices = torch.randint(9, (2, 9, 4), device=device)
+    lengths, fixed = torch.tensor([9, 9], device=device), b.detach()
+    tree, fit = ops.spatial_index(fixed).tree, (rand(2, 9, 2), rand(2), lengths)
+    pairs = indices, indices[..., 0], rand(2, 9, 4), rand(2, 9)
     return {
-        "knn": (a, b, lengths, None, 3, True),
-        "nearest": (a, b, None, lengths, True, False, False),
+        "spatial_index": (c, lengths),
+        "knn": (a, b, lengths, None, None, tree, 3, True, None, False),
+        "nearest": (a, b, None, lengths, None, None, True, False, False),
+        "cloud_distance": (c, fixed, None, lengths, None, tree, False, True, False),
+        "pair_gradients": (c, c, None, lengths, *pairs, rand(2), False, True, False),
+        "farthest_points": (fixed, lengths, tree, 4),
         "emd": (a, b, None, None),
         "surface": (a, indices, b, lengths),
-        "mean_shift": (a, b, None, None, 0.3),
-        "mean_shift_backward": (c, c, None, None, 0.3, c, rand(2, 9, 2), c),
-        "p2s_step": (
-            c,
-            c,
-            c,
-            None,
-            0.1,
-            0.5,
-            0.3,
-            None,
-            rand(2, 9, 2),
-            rand(2),
-            lengths,
-            1.0,
-            False,
-        ),
+        "mean_shift": (a, b, None, None, None, tree, 0.3),
+        "mean_shift_backward": (c, fixed, None, None, tree, 0.3, c, rand(2, 9, 2), c, True),
+        "p2s_step": (c, fixed, c, None, tree, 0.1, 0.5, 0.3, None, *fit, 1.0, False),
         "linear_max": (a, rand(4, 3, grad=True)),
         "linear_max_backward": (c, rand(4, 3), indices[:, 0], rand(2, 4)),
     }

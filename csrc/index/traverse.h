@@ -1,0 +1,56 @@
+// The one walk that every search takes through a tree. A packet goes down together, first into the
+// half that is nearer for most of its lanes, and passes over a node only if no lane wants it.
+// The tree is implicit, so one bit for each level replaces the stack.
+#pragma once
+
+#include "index/packet.h"
+
+namespace p2s {
+namespace {
+
+// A search has:
+//   wants(squared distance to a box, the box's first row): a comparison for each lane
+//   takes_whole(node): whether it has dealt with a fork's points without their leaves
+//   visit(leaf)
+template <class T, class Search>
+P2S_PACKET void traverse(const Tree<T>& tree, const Vec3<Values<T>>& from, Search& search) {
+  const auto lanes_wanting = [&](const Box<T>& box, Values<T> distance) P2S_INLINE_LAMBDA {
+    return lanes_where(search.wants(distance, splat<Rows<T>>(int(box.first_row))));
+  };
+  Node node = tree.root();
+  unsigned pending = 0;  // the levels at which the other half has yet to be looked at
+  for (;;) {
+    if (node.level == 0) {
+      search.visit(node);
+    } else if (!search.takes_whole(node)) {
+      const Node left = node.left(), right = tree.settled(node.right());
+      const Box<T>&left_box = tree.box(left), &right_box = tree.box(right);
+      const Values<T> to_left = left_box.squared_distance(from);
+      const Values<T> to_right = right_box.squared_distance(from);
+      const unsigned for_left = lanes_wanting(left_box, to_left);
+      const unsigned for_right = lanes_wanting(right_box, to_right);
+      if (for_left && for_right) {
+        pending |= 1u << left.level;
+        const int lead = count_bits(lanes_below(to_right, to_left) & for_right) -
+                         count_bits(lanes_below(to_left, to_right) & for_left);
+        node = lead + (right_box.first_row < left_box.first_row) > 0 ? right : left;
+        continue;
+      }
+      if (for_left | for_right) {
+        node = for_left ? left : right;
+        continue;
+      }
+    }
+    for (;;) {
+      if (!pending) return;
+      const int level = lowest_bit(pending);
+      pending &= pending - 1;
+      node = tree.settled({((node.start >> level) ^ 1) << level, level});
+      const Box<T>& box = tree.box(node);
+      if (lanes_wanting(box, box.squared_distance(from))) break;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace p2s

@@ -1,0 +1,140 @@
+// The best k so far of each query in a packet, in order. Candidates come 16 at a time and pass
+// through sorting networks, so lanes never part ways and nothing is indexed at run time.
+#pragma once
+
+#include "knn/keys.h"
+#include "knn/knn.h"
+
+namespace p2s {
+namespace {
+
+constexpr int kBlock = kLeafSize;
+
+// Batcher's odd-even merge of the two sorted halves among keys 0, kStep, 2 kStep, ... below kCount.
+template <class Order, int kCount, int kStep, class Key>
+P2S_PACKET void merge_halves(Key* keys) {
+  if constexpr (2 * kStep < kCount) {
+    merge_halves<Order, kCount, 2 * kStep>(keys);
+    merge_halves<Order, kCount, 2 * kStep>(keys + kStep);
+    P2S_UNROLL
+    for (int at = kStep; at + kStep < kCount; at += 2 * kStep) {
+      Order::order(keys[at], keys[at + kStep]);
+    }
+  } else {
+    Order::order(keys[0], keys[kStep]);
+  }
+}
+
+template <class Order, int kCount, class Key>
+P2S_PACKET void sort(Key* keys) {
+  if constexpr (kCount > 1) {
+    sort<Order, kCount / 2>(keys);
+    sort<Order, kCount / 2>(keys + kCount / 2);
+    merge_halves<Order, kCount, 1>(keys);
+  }
+}
+
+// For keys that rise and then fall, or fall and then rise.
+template <class Order, int kCount, class Key>
+P2S_PACKET void sort_bitonic(Key* keys) {
+  if constexpr (kCount > 1) {
+    P2S_UNROLL
+    for (int at = 0; at < kCount / 2; ++at) Order::order(keys[at], keys[at + kCount / 2]);
+    sort_bitonic<Order, kCount / 2>(keys);
+    sort_bitonic<Order, kCount / 2>(keys + kCount / 2);
+  }
+}
+
+// It has kBlocks blocks of 16 entries, or with kBlocks = 0 as many as k needs. Entries beyond k
+// stand at the front and precede everything, so the k-th is always the last.
+template <class T, int kBlocks>
+class Shortlist {
+  using Order = Keys<T>;
+  static constexpr int kParts = Order::kParts;
+
+ public:
+  using Key = typename Order::Key;
+
+  P2S_INLINE static constexpr int keys_for(int k) { return kParts * kBlock * blocks_of(k, kBlock); }
+
+  P2S_PACKET Shortlist(Key* keys, int k, T limit)
+      : keys_(keys), k_(k), last_{splat<Values<T>>(limit), splat<Rows<T>>(kNoPoint)} {
+    const Candidate<T> unused{splat<Values<T>>(T(-1)), Rows<T>{}};
+    each_entry([&](int entry, int place) P2S_INLINE_LAMBDA {
+      const Key key = Order::pack(place < 0 ? unused : Candidate<T>(last_), 0);
+      for (int part = 0; part < kParts; ++part) keys_[part * entries() + entry] = key;
+    });
+  }
+
+  P2S_PACKET const Candidate<T>& last() const { return last_; }
+
+  P2S_PACKET void offer(const Candidate<T> (&block)[kBlock]) {
+    Values<T> least[2] = {block[0].distance, block[1].distance};
+    P2S_UNROLL
+    for (int at = 2; at < kBlock; ++at) least[at % 2] = lesser(block[at].distance, least[at % 2]);
+    if (!lanes_where(lesser(least[0], least[1]) <= last_.distance)) return;
+    filled_ = lesser(filled_ + 1, entries() / kBlock);
+    for (int part = 0; part < kParts; ++part) {
+      Key incoming[kBlock];
+      P2S_UNROLL
+      for (int at = 0; at < kBlock; ++at) incoming[at] = Order::pack(block[at], part);
+      sort<Order, kBlock>(incoming);
+      merge(keys_ + part * entries(), incoming);
+    }
+    last_ = candidate(entries() - 1);
+  }
+
+  // Calls body(place, candidate) for places 0 to k - 1.
+  template <class Body>
+  P2S_PACKET void each(const Body& body) const {
+    each_entry([&](int entry, int place) P2S_INLINE_LAMBDA {
+      if (place >= 0) body(place, candidate(entry));
+    });
+  }
+
+ private:
+  P2S_PACKET int entries() const { return kBlock * (kBlocks ? kBlocks : blocks_of(k_, kBlock)); }
+
+  P2S_PACKET Candidate<T> candidate(int entry) const {
+    return Order::unpack(keys_[entry], keys_[(kParts - 1) * entries() + entry]);
+  }
+
+  template <class Body>
+  P2S_PACKET void each_entry(const Body& body) const {
+#ifdef __CUDACC__
+    P2S_UNROLL
+#endif
+    for (int entry = 0; entry < entries(); ++entry) body(entry, entry - (entries() - k_));
+  }
+
+  // Each block keeps the lower half of itself and `incoming`, and hands the upper half on.
+  P2S_PACKET void merge(Key* list, Key (&incoming)[kBlock]) const {
+    const auto exchange = [&](Key* stored) P2S_INLINE_LAMBDA {
+      Key kept[kBlock];
+      P2S_UNROLL
+      for (int at = 0; at < kBlock; ++at) {
+        kept[at] = stored[at];
+        Order::order(kept[at], incoming[kBlock - 1 - at]);
+      }
+      sort_bitonic<Order, kBlock>(kept);
+      P2S_UNROLL
+      for (int at = 0; at < kBlock; ++at) stored[at] = kept[at];
+    };
+    const int last = (kBlocks ? kBlocks : filled_) - 1;
+    for (int block = 0; block < last; ++block) {
+      Key* stored = list + block * kBlock;
+      if (!lanes_where(Order::before(incoming[0], stored[kBlock - 1]))) continue;
+      exchange(stored);
+      sort_bitonic<Order, kBlock>(incoming);
+    }
+    exchange(list + last * kBlock);
+  }
+
+  Key* keys_;  // keys_for(k) of them
+  int k_;
+  int filled_ = 1;  // the blocks that can hold a point yet
+  Candidate<T> last_;
+};
+
+}  // namespace
+}  // namespace p2s

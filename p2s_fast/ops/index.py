@@ -1,0 +1,31 @@
+"""The spatial index, for a cloud that is searched many times."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from p2s_fast.ops.arguments import SpatialIndex, as_batch
+from p2s_fast.ops.backend import extension, fake, kernels
+
+
+def spatial_index(points: Tensor, *, lengths: Tensor | None = None) -> SpatialIndex:
+    """Indexes clouds once. Any geometry op takes the result in place of the clouds and lengths.
+
+    It holds a copy, so later changes to `points` do not reach it; gradients do reach `points`.
+    """
+    cloud = as_batch("points", points, lengths)
+    kept = cloud.points.clone(memory_format=torch.contiguous_format)
+    lengths = None if cloud.lengths is None else cloud.lengths.clone()
+    tree = kernels.spatial_index(kept.detach(), lengths)
+    return SpatialIndex(cloud.restore(kept), lengths, tree)
+
+
+@fake("spatial_index")
+def _fake(points: Tensor, *_: Any) -> Tensor:
+    batch, size = points.shape[:2]
+    leaves = torch.sym_max((size + extension.LEAF_SIZE - 1) // extension.LEAF_SIZE, 1)
+    words = torch.int32 if points.dtype == torch.float32 else torch.int64
+    return points.new_empty(
+        (batch, extension.INDEX_PLANES, leaves * extension.LEAF_SIZE), dtype=words
+    )

@@ -1,0 +1,46 @@
+"""Choosing points, and fetching those that an op has named."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from p2s_fast import reference
+from p2s_fast.errors import InputError, check_count
+from p2s_fast.ops.arguments import Cloud, as_batch, as_tensor
+from p2s_fast.ops.backend import fake, kernels, using_reference
+
+
+def farthest_points(points: Cloud, n: int, *, lengths: Tensor | None = None) -> Tensor:
+    """Indices [B, n]: point 0, and then each time the point farthest from those chosen.
+
+    Ties go to the lowest index, and no point is chosen twice. Spare places hold -1.
+    """
+    cloud = as_batch("points", points, lengths)
+    n, size = check_count("n", n), cloud.points.shape[1]
+    if n > size:
+        raise InputError(f"n = {n} needs at least {n} points, got {size}")
+    run = reference.farthest_points if using_reference() else kernels.farthest_points
+    return cloud.restore(run(cloud.points, cloud.lengths, cloud.tree, n))
+
+
+def gather(values: Tensor, indices: Tensor) -> Tensor:
+    """[B, ..., C]: the rows of `values` [B, N, C] that `indices` [B, ...] name; zeros for -1."""
+    values, indices = as_tensor("values", values), as_tensor("indices", indices)
+    if values.ndim == 2:
+        return gather(values[None], indices[None])[0]
+    if values.ndim != 3 or indices.shape[:1] != values.shape[:1] or indices.dtype != torch.int64:
+        raise InputError(
+            "values must have shape [B, N, C] and indices be int64 of shape [B, ...], got "
+            f"{list(values.shape)} and {indices.dtype} of {list(indices.shape)}"
+        )
+    if indices.device != values.device:
+        raise InputError(
+            f"indices must be on the device of values, {values.device}, got {indices.device}"
+        )
+    return reference.gather(values, indices)
+
+
+@fake("farthest_points")
+def _fake(points: Tensor, lengths: Any, index: Any, n: int) -> Tensor:
+    return points.new_empty((points.shape[0], n), dtype=torch.int64)
