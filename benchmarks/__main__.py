@@ -5,7 +5,7 @@ import json
 import os
 from pathlib import Path
 
-PARTS = ("ops", "attack", "command")
+PARTS = ("ops", "scaling", "attack", "command")
 
 
 def main() -> int:
@@ -13,8 +13,11 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--device", help="cpu or cuda (default: the GPU if there is one)")
     parser.add_argument("--threads", type=int, help="for us and for peers (default: all cores)")
-    parser.add_argument("--batch", type=int, default=32, help="clouds per call, or per attack")
-    parser.add_argument("--points", type=int, default=1024, help="points per cloud, for ops")
+    parser.add_argument("--inputs", nargs="+", help="for ops, such as 32x1024 1M igea features")
+    parser.add_argument("--op", default="", help="only the ops whose name holds this")
+    parser.add_argument("--without", nargs="+", default=(), metavar="PEER", help="peers to skip")
+    parser.add_argument("--batch", type=int, default=32, help="clouds in the attack")
+    parser.add_argument("--plot", type=Path, help="also draw the ops' time against size there")
     parser.add_argument("--json", type=Path, help="also write the rows to this file")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
@@ -22,15 +25,22 @@ def main() -> int:
     if options.threads:  # Libraries read these as they load.
         for library in ("OMP", "MKL", "OPENBLAS"):
             os.environ[f"{library}_NUM_THREADS"] = str(options.threads)
+        if hasattr(os, "sched_setaffinity"):  # Open3D sizes its pool from this alone.
+            os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
 
-    from benchmarks import attack, command, kernels
+    from benchmarks import attack, command, kernels, scaling, summary
     from p2s_fast import diagnostics, runs
 
+    if unknown := set(options.inputs or ()) - set(kernels.NAMES):
+        parser.error(f"the inputs are {', '.join(kernels.NAMES)}, got {', '.join(unknown)}")
     device, machine = runs.choose_device(options.device), diagnostics.describe_build()
     print("; ".join(f"{name} {value}" for name, value in machine.items()))
-    print(f"\n{'workload':26}{'':34}{'ms':>11}{'/ ours':>9}")
+    print(f"\n{'workload':44}{'':40}{'ms':>11}{'/ ours':>9}")
     parts = {
-        "ops": kernels.rows(device, options.batch, options.points),
+        "ops": kernels.rows(
+            device, options.inputs or kernels.NAMES, options.op, left_out=options.without
+        ),
+        "scaling": scaling.rows(device),
         "attack": attack.rows(device, options.batch),
         "command": command.rows(device),
     }
@@ -46,6 +56,10 @@ def main() -> int:
                     "rows": [vars(r) for r in rows],
                 }
                 options.json.write_text(json.dumps(record, indent=2), encoding="utf-8")
+    if summary.fastest_peers(rows):
+        print(f"\n{summary.table(rows)}")
+        if options.plot:
+            summary.draw(rows, options.plot)
     return any(row.note.startswith("DISAGREES") for row in rows)
 
 

@@ -6,9 +6,14 @@ from pathlib import Path
 from p2s_fast import data
 
 
+def data_folder() -> Path:
+    """P2S_DATA, or a folder beside the checkout."""
+    return Path(os.environ.get("P2S_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
 def modelnet_files() -> tuple[Path, Path] | None:
-    """The test set and learning3d's PointNet, from P2S_DATA or a folder beside the checkout."""
-    folder = Path(os.environ.get("P2S_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    """The test set and learning3d's PointNet."""
+    folder = data_folder()
     files = (
         folder / "modelnet40_test_1024.npz",
         folder / "weights" / "pointnet_learning3d_modelnet40.safetensors",

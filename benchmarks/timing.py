@@ -13,6 +13,8 @@ OURS = "p2s_fast"
 _AGREEMENT = 1e-3
 
 T = TypeVar("T")
+# How far a peer's result is from ours.
+Check = Callable[[Tensor, Tensor], float]
 
 
 @dataclass
@@ -22,12 +24,14 @@ class Row:
     seconds: float | None = None
     ratio: float | None = None  # its time over ours
     note: str = ""
+    inputs: str = ""
+    points: int = 0  # in the batch, for the rows that a summary holds
 
     def __str__(self) -> str:
-        workload = self.workload if self.name == OURS else ""
+        workload = f"{self.inputs} {self.workload}".strip() if self.name == OURS else ""
         milliseconds = "" if self.seconds is None else f"{1e3 * self.seconds:.3f}"
         ratio = "" if self.ratio is None else f"{self.ratio:.1f}x"
-        return f"{workload:26}{self.name:34}{milliseconds:>11}{ratio:>9}  {self.note}".rstrip()
+        return f"{workload:44}{self.name:40}{milliseconds:>11}{ratio:>9}  {self.note}".rstrip()
 
 
 def timed(call: Callable[[], T]) -> tuple[float, T]:
@@ -39,12 +43,16 @@ def timed(call: Callable[[], T]) -> tuple[float, T]:
 
 
 def best_time(call: Callable[[], T], budget: float) -> tuple[float, T]:
-    """The best of at least two runs after a warm-up, and of more while `budget` seconds last."""
-    _, result = timed(call)
-    times: list[float] = []
-    while len(times) < 2 or sum(times) < budget:
+    """The best of a warm-up, a second run, and more while `budget` seconds last."""
+    warm_up, result = timed(call)
+    times = [timed(call)[0]]
+    while sum(times) < budget:
         times.append(timed(call)[0])
-    return min(times), result
+    return min(warm_up, *times), result
+
+
+def mean_difference(ours: Tensor, theirs: Tensor) -> float:
+    return float((theirs - ours).abs().mean() / ours.abs().mean())
 
 
 def compare(
@@ -53,6 +61,7 @@ def compare(
     peers: Mapping[str, Callable[[], Tensor]],
     budget: float,
     note: str = "",
+    check: Check = mean_difference,
 ) -> Iterator[Row]:
     """Times all of them, and checks each peer's result against ours."""
     our_time, expected = best_time(ours, budget)
@@ -63,6 +72,9 @@ def compare(
         except ImportError as error:
             yield Row(workload, name, note=f"not installed: {error.name}")
             continue
-        difference = (result.to(expected) - expected).abs().mean() / expected.abs().mean()
+        except Exception as error:  # One peer's failure must not cost the other rows.
+            yield Row(workload, name, note=f"FAILED: {error!r:.100}")
+            continue
+        difference = check(expected, result.to(expected))
         verdict = "" if difference < _AGREEMENT else f"DISAGREES by {difference:.1e}"
         yield Row(workload, name, seconds, seconds / our_time, verdict)

@@ -10,7 +10,7 @@ class InputError(ValueError):
 
 def check_number(name: str, value: float, *, least: float | None = None) -> float:
     """Returns `value` as a float if it is finite, and at least `least` where that is given."""
-    if not isinstance(value, float | int | Real) or not -math.inf < value < math.inf:
+    if not isinstance(value, (float, int, Real)) or not -math.inf < value < math.inf:
         raise InputError(f"{name} must be a finite number, got {value!r}")
     if least is not None and value < least:
         raise InputError(f"{name} must be at least {least}, got {value}")
@@ -24,6 +24,6 @@ def check_positive(name: str, value: float) -> float:
 
 
 def check_count(name: str, value: int, *, least: int = 1) -> int:
-    if not isinstance(value, int | Integral) or value < least:
+    if not isinstance(value, (int, Integral)) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
     return int(value)

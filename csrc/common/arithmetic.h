@@ -112,6 +112,10 @@ P2S_INLINE V dot(const Vec3<V>& a, const Vec3<V>& b) {
   return fused(a.z, b.z, fused(a.y, b.y, a.x * b.x));
 }
 template <class V>
+P2S_INLINE Vec3<V> cross(const Vec3<V>& a, const Vec3<V>& b) {
+  return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+}
+template <class V>
 P2S_INLINE V squared_length(const Vec3<V>& a) {
   return dot(a, a);
 }

@@ -58,7 +58,19 @@ const int64_t* Call::checked_lengths(const char* name, const MaybeTensor& length
 }
 
 Tensor Call::allocate(ScalarType dtype, Shape shape) const {
-  Tensor tensor = torch::stable::new_empty(first_, shape, dtype);
+  // new_empty goes through the dispatcher by name, which takes as long as a small cloud's search.
+  std::vector<int64_t> strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 1;) {
+    strides[axis - 1] = strides[axis] * std::max<int64_t>(shape.begin()[axis], 1);
+  }
+  AtenTensorHandle handle;
+  const auto failed = aoti_torch_empty_strided(
+      shape.size(), shape.begin(), strides.data(),
+      torch::stable::detail::to<int32_t>(torch::stable::detail::from(dtype)),
+      first_.is_cuda() ? aoti_torch_device_type_cuda() : aoti_torch_device_type_cpu(),
+      first_.get_device_index(), &handle);
+  STD_TORCH_CHECK(!failed, "out of memory for an array of shape ", describe(shape));
+  Tensor tensor(handle);
 #ifdef P2S_EMULATED
   // NaN or a wild index, so that an element that a kernel forgets cannot pass for a result.
   const bool real = dtype == ScalarType::Float || dtype == ScalarType::Double;

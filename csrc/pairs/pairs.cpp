@@ -17,7 +17,11 @@ Pairs<T> pairs_of(Call& call, const Clouds<T>& query, const Clouds<T>& points,
   const Shape flat_shape = {query.batch, query.size}, full_shape = {query.batch, query.size, k};
   pairs.k = int(k);
   pairs.indices = call.input<int64_t>("indices", indices, flat ? flat_shape : full_shape);
-  pairs.weights = call.input<T>("weights", weights, flat ? flat_shape : full_shape);
+  if (weights && weights->dim() == 4 && !flat) {
+    pairs.slopes = call.input<T>("weights", weights, {query.batch, query.size, k, query.dim});
+  } else {
+    pairs.weights = call.input<T>("weights", weights, flat ? flat_shape : full_shape);
+  }
   return pairs;
 }
 

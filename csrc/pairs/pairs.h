@@ -2,7 +2,7 @@
 //
 // Each pair adds weight * |p - q|^2 to the loss. With `upstream`, each also has its part in a
 // Chamfer distance: upstream / (its cloud's count) times its distance, squared or not.
-// Indices out of range are passed over.
+// With `slopes`, each pair's gradient in p - q is given instead. Indices out of range are passed over.
 #pragma once
 
 #include "common/clouds.h"
@@ -15,6 +15,7 @@ struct Pairs {
   int k;
   const int64_t* indices;  // [B, N, k]; null for no pairs
   const T* weights;        // [B, N, k] or null
+  const T* slopes;  // [B, N, k, D] or null
 };
 
 // One cloud's gradient.
@@ -41,6 +42,10 @@ struct PairGradients {
     for (int64_t at = pairs.query.row(cloud, row) * pairs.k, end = at + pairs.k; at < end; ++at) {
       const int64_t index = pairs.indices[at];
       if (index < 0 || index >= pairs.points.count(cloud)) continue;
+      if (pairs.slopes) {
+        for (int axis = 0; axis < dim; ++axis) add(index, axis, pairs.slopes[at * dim + axis]);
+        continue;
+      }
       const T* point = pairs.points.points(cloud) + index * dim;
       T scale = 2 * mean_weight;
       if (!squared) scale = mean_weight * inverse_or_zero(root(squared_distance(query, point, dim)));

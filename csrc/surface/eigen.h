@@ -10,6 +10,10 @@ namespace p2s {
 template <class V>
 struct Symmetric3 {
   V xx, yy, zz, xy, xz, yz;
+
+  P2S_INLINE Vec3<V> operator*(const Vec3<V>& a) const {
+    return {dot<V>({xx, xy, xz}, a), dot<V>({xy, yy, yz}, a), dot<V>({xz, yz, zz}, a)};
+  }
 };
 
 // Zeroes entry pq; r is the third axis.

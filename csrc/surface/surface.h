@@ -25,14 +25,11 @@ struct Patch {
 };
 
 template <class T>
-struct Surface {
+struct Neighbourhoods {
   Clouds<T> points;
   const int64_t* neighbours;  // [B, N, k]
   int k;
   const T* given_normals;  // [B, N, 3] or null
-  T* normals;              // [B, N, 3]
-  T* curvature;            // [B, N]
-  T* roughness;            // [B, N]
 
   P2S_INLINE Neighbour<T> neighbour(int64_t cloud, int row, int rank) const {
     const int count = points.count(cloud);
@@ -40,8 +37,17 @@ struct Surface {
     if (index < 0 || index >= count) return {};
     return {point_at<T>(points.points(cloud), index) - point_at<T>(points.points(cloud), row), 1};
   }
+};
+
+template <class T>
+struct Surface {
+  Neighbourhoods<T> around;
+  T* normals;    // [B, N, 3]
+  T* curvature;  // [B, N]
+  T* roughness;  // [B, N]
 
   P2S_INLINE void store(int64_t cloud, int row, Patch<T> patch) const {
+    const Clouds<T>& points = around.points;
     if (row >= points.count(cloud)) patch = {};
     store_point(normals, points.row(cloud, row), patch.normal);
     curvature[points.row(cloud, row)] = patch.curvature;
@@ -49,10 +55,16 @@ struct Surface {
   }
 };
 
+template <class V>
+struct Spread {
+  V count;
+  Vec3<V> mean;
+  Symmetric3<V> scatter;  // about the mean
+};
+
 // neighbour_at(rank) gives a Neighbour<V>.
-template <class T, class V, class NeighbourAt>
-P2S_INLINE Patch<V> fit_patch(int k, const NeighbourAt& neighbour_at, bool use_given,
-                              const Vec3<V>& given_normal) {
+template <class V, class NeighbourAt>
+P2S_INLINE Spread<V> spread_of(int k, const NeighbourAt& neighbour_at) {
   Vec3<V> sum{};
   V count{};
   for (int rank = 0; rank < k; ++rank) {
@@ -70,6 +82,13 @@ P2S_INLINE Patch<V> fit_patch(int k, const NeighbourAt& neighbour_at, bool use_g
                fused(c.z, c.z, scatter.zz), fused(c.x, c.y, scatter.xy),
                fused(c.x, c.z, scatter.xz), fused(c.y, c.z, scatter.yz)};
   }
+  return {count, mean, scatter};
+}
+
+template <class T, class V, class NeighbourAt>
+P2S_INLINE Patch<V> fit_patch(int k, const NeighbourAt& neighbour_at, bool use_given,
+                              const Vec3<V>& given_normal) {
+  const auto [count, mean, scatter] = spread_of<V>(k, neighbour_at);
   // Zero, or NaN where there are no neighbours.
   const V poison = (scatter.xx + scatter.yy + scatter.zz) * 0;
   const Vec3<V> normal = least_eigenvector<T>(scatter) + Vec3<V>{poison, poison, poison};

@@ -39,7 +39,7 @@ class Batch(NamedTuple):
 
     def restore(self, result: Tensor) -> Tensor:
         """Drops the batch axis again where the caller gave none."""
-        return result[0] if self.single else result
+        return result.squeeze(0) if self.single else result
 
     def companion(
         self, name: str, tensor: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None
@@ -111,7 +111,7 @@ def as_batch(
             f"{name} must have at most {MAX_BATCH_POINTS} points in all, got {shape[0]} x "
             f"{shape[1]}; split the batch"
         )
-    batch = Batch(points[None] if single else points, None, single)
+    batch = Batch(points.unsqueeze(0) if single else points, None, single)
     if lengths is None:
         return batch
     return batch._replace(lengths=batch.companion(lengths_name, lengths, (), torch.int64))

@@ -2,14 +2,14 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from p2s_fast import reference
 from p2s_fast.errors import check_positive
 from p2s_fast.ops.arguments import Cloud, as_pair
-from p2s_fast.ops.backend import fake, kernels, using_reference
+from p2s_fast.ops.backend import fake, kernels
+from p2s_fast.ops.kernel import Kernel
 
 
 def mean_shift(
@@ -26,10 +26,7 @@ def mean_shift(
     """
     a, b = as_pair(("query", "points"), query, points, query_lengths, points_lengths)
     sigma = check_positive("sigma", sigma)
-    arguments = a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, sigma
-    if using_reference():
-        return a.restore(reference.mean_shift(*arguments))
-    return a.restore(kernels.mean_shift(*arguments)[0])
+    return a.restore(_kernel(a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, sigma)[0])
 
 
 @fake("mean_shift")
@@ -59,4 +56,4 @@ def _backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...
     return query_gradient, points_gradient if for_points else None, *[None] * 5
 
 
-torch.library.register_autograd("p2s::mean_shift", _backward, setup_context=_save)
+_kernel = Kernel("mean_shift", lambda *given: [reference.mean_shift(*given)], _save, _backward)

@@ -8,7 +8,8 @@ from torch import Tensor
 from p2s_fast import reference
 from p2s_fast.errors import InputError, check_count, check_positive
 from p2s_fast.ops.arguments import Batch, Cloud, as_pair
-from p2s_fast.ops.backend import extension, fake, kernels, using_reference
+from p2s_fast.ops.backend import extension, fake
+from p2s_fast.ops.kernel import Kernel
 from p2s_fast.ops.pairs import pair_gradients
 
 # Of queries times k in one call: the results then take about 100 GB.
@@ -89,8 +90,7 @@ def search(
     query, points = a.points, b.points
     if dimension < 3:  # Zeros change no distance, and open the way to the index.
         query, points = (torch.nn.functional.pad(x, (0, 3 - dimension)) for x in (query, points))
-    run = reference.knn if using_reference() else kernels.knn
-    found: tuple[Tensor, Tensor] = run(
+    found: tuple[Tensor, Tensor] = _kernel(
         query, points, a.lengths, b.lengths, a.tree, b.tree, k, exclude_self, radius, by_index
     )
     return found
@@ -113,4 +113,4 @@ def _backward(ctx: Any, upstream: Tensor | None, _: None) -> tuple[Tensor | None
     return *pair_gradients(needed, clouds, (indices, None), (upstream, None)), *[None] * 8
 
 
-torch.library.register_autograd("p2s::knn", _backward, setup_context=_save)
+_kernel = Kernel("knn", reference.knn, _save, _backward)

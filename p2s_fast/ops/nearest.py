@@ -8,6 +8,7 @@ from torch import Tensor
 from p2s_fast import reference
 from p2s_fast.ops.arguments import Batch, Cloud, as_pair
 from p2s_fast.ops.backend import fake, kernels, using_reference
+from p2s_fast.ops.kernel import Kernel
 from p2s_fast.ops.knn import Neighbours
 from p2s_fast.ops.pairs import pair_gradients
 from p2s_fast.reference.clouds import inverse_or_zero, root
@@ -74,16 +75,15 @@ def hausdorff(
 
 def _distance(a: Batch, b: Batch, largest: bool, squared: bool, directed: bool) -> Tensor:
     arguments = a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, largest, squared, directed
-    if using_reference():
-        return a.restore(reference.nearest(*arguments)[0])
-    if torch.is_grad_enabled() and (a.points.requires_grad or b.points.requires_grad):
-        return a.restore(kernels.nearest(*arguments)[0])
+    if using_reference() or (
+        torch.is_grad_enabled() and (a.points.requires_grad or b.points.requires_grad)
+    ):
+        return a.restore(_kernel(*arguments)[0])
     return a.restore(kernels.cloud_distance(*arguments))
 
 
 def _per_point(a: Batch, b: Batch, squared: bool, directed: bool) -> list[Neighbours]:
-    run = reference.nearest if using_reference() else kernels.nearest
-    found = run(a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, False, True, directed)
+    found = _kernel(a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, False, True, directed)
     return [
         Neighbours(a.restore(distances if squared else root(distances)), a.restore(indices))
         for distances, indices in (found[1:3], found[3:5])[: 1 if directed else 2]
@@ -147,4 +147,4 @@ def _sum(tensor: Tensor, other: Tensor | None) -> Tensor:
     return tensor if other is None else tensor + other
 
 
-torch.library.register_autograd("p2s::nearest", _backward, setup_context=_save)
+_kernel = Kernel("nearest", reference.nearest, _save, _backward)

@@ -21,7 +21,8 @@ def pair_gradients(
 ) -> tuple[Tensor | None, Tensor | None]:
     """Each cloud's gradient, if `needed`. Every pair holds a's, and then b's.
 
-    The loss is Σ weight |p - q|², plus `upstream` [B] times each direction's mean distance.
+    The loss is Σ weight |p - q|², plus `upstream` [B] times each direction's mean distance. Weights
+    of shape [B, N, k, D] are instead the gradient of each p - q itself.
     """
     # The kernel has no gradient of its own, and on a GPU the order of its sums varies.
     in_torch = torch.is_grad_enabled() or (

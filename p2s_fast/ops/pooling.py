@@ -8,7 +8,8 @@ from torch import Tensor
 from p2s_fast import reference
 from p2s_fast.errors import InputError
 from p2s_fast.ops.arguments import as_batch, check_alike, real
-from p2s_fast.ops.backend import fake, kernels, using_reference
+from p2s_fast.ops.backend import fake, kernels
+from p2s_fast.ops.kernel import Kernel
 
 
 def linear_max(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -23,8 +24,7 @@ def linear_max(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     if size == 0:
         raise InputError("features must have at least one point, got none")
     check_alike("features", cloud.points, "weight", weight)
-    run = reference.linear_max if using_reference() else kernels.linear_max
-    values, winners = run(cloud.points, weight)
+    values, winners = _kernel(cloud.points, weight)
     return cloud.restore(values), cloud.restore(winners)
 
 
@@ -55,4 +55,4 @@ def _backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, Ten
     return for_features, for_weight
 
 
-torch.library.register_autograd("p2s::linear_max", _backward, setup_context=_save)
+_kernel = Kernel("linear_max", reference.linear_max, _save, _backward)

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from p2s_fast import reference
 from p2s_fast.ops.arguments import Cloud, as_batch
-from p2s_fast.ops.backend import fake, kernels, using_reference
+from p2s_fast.ops.backend import fake, kernels
+from p2s_fast.ops.kernel import Kernel
 from p2s_fast.ops.knn import search
-from p2s_fast.reference.clouds import inverse_or_zero
-from p2s_fast.reference.pairs import offset_gradients, pair_offsets
+from p2s_fast.ops.pairs import pair_gradients
 
 
 class Surface(NamedTuple):
@@ -29,10 +29,9 @@ def surface(
     cloud = as_batch("points", points, lengths)
     if normals is not None:
         normals = cloud.companion("normals", normals, points.shape[-2:])
-    fixed = cloud._replace(points=cloud.points.detach())
+    fixed = cloud._replace(points=cloud.points.detach()) if cloud.points.requires_grad else cloud
     neighbours = search(fixed, fixed, k, exclude_self=True)[1]
-    run = reference.surface if using_reference() else kernels.surface
-    estimated, bend, height = run(cloud.points, neighbours, normals, cloud.lengths)
+    estimated, bend, height = _kernel(cloud.points, neighbours, normals, cloud.lengths)
     return Surface(cloud.restore(estimated), cloud.restore(bend), cloud.restore(height))
 
 
@@ -71,65 +70,27 @@ def _fake(points: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
     return points.new_empty(points.shape), points.new_empty(rows), points.new_empty(rows)
 
 
+@fake("surface_backward")
+def _fake_backward(
+    points: Tensor, neighbours: Tensor, given: Any, *_: Any
+) -> tuple[Tensor, Tensor]:
+    size = 0 if given is None else points.shape[1]
+    return points.new_empty((*neighbours.shape, 3)), points.new_empty((points.shape[0], size, 3))
+
+
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(*inputs[:3], output[0])
+    ctx.save_for_backward(*inputs, output[0])
+    ctx.set_materialize_grads(False)
 
 
-def _dot(a: Tensor, b: Tensor) -> Tensor:
-    return (a * b).sum(-1, keepdim=True)
+@torch.autograd.function.once_differentiable
+def _backward(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
+    points, neighbours, given, *others = ctx.saved_tensors
+    slopes, for_given = kernels.surface_backward(points, neighbours, given, *others, *upstream)
+    own, spread = pair_gradients((True, True), (points, points), (neighbours, None), (slopes, None))
+    assert own is not None
+    assert spread is not None
+    return own + spread, None, None if given is None else for_given, None
 
 
-def _normal_backward(centred: Tensor, normal: Tensor, upstream: Tensor) -> Tensor:
-    """The gradient of the centred neighbours [B, N, k, 3], given that of their normal.
-
-    A change dC of the covariance turns the normal by -(C - λI)⁺ dC n. That is a 2 x 2 system in
-    the tangent plane; where it is singular the normal is arbitrary, and gets no gradient.
-    """
-    least_axis = normal.abs().argmin(-1, keepdim=True)
-    helper = torch.zeros_like(normal).scatter(-1, least_axis, 1.0)
-    u = torch.nn.functional.normalize(torch.linalg.cross(normal, helper), dim=-1)
-    v = torch.linalg.cross(normal, u)
-    a, b, height = _dot(centred, u), _dot(centred, v), _dot(centred, normal)
-    aa, bb, ab, hh = (x.sum(2, keepdim=True) for x in (a * a, b * b, a * b, height * height))
-    scale = inverse_or_zero(aa + bb)
-    aa, bb, ab = (aa - hh) * scale, (bb - hh) * scale, ab * scale
-    determinant = aa * bb - ab * ab
-    solvable = determinant > 16 * torch.finfo(normal.dtype).eps
-    scale = scale * inverse_or_zero(torch.where(solvable, determinant, 0))
-    along_u, along_v = _dot(upstream, u), _dot(upstream, v)
-    turn: Tensor = (u * (bb * along_u - ab * along_v) + v * (aa * along_v - ab * along_u)) * scale
-    return -(turn * height + normal * _dot(centred, turn))
-
-
-def _backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-    points, neighbours, given, normal = ctx.saved_tensors
-    present = (neighbours >= 0)[..., None]
-    count = present.sum(2, keepdim=True)
-
-    def of_real_points(values: Tensor) -> Tensor:
-        return torch.where(count > 0, values[:, :, None], 0)
-
-    normal, for_normal = of_real_points(normal), of_real_points(upstream[0])
-    for_bend = of_real_points(upstream[1][..., None]) / count.clamp(min=1)
-    for_height = of_real_points(upstream[2][..., None]) / count.clamp(min=1)
-    axis = normal if given is None else of_real_points(given)
-
-    offsets = pair_offsets(points, points, neighbours)
-    inverse_lengths = inverse_or_zero(offsets.norm(dim=3, keepdim=True))
-    units = offsets * inverse_lengths
-    bends = _dot(units, axis)
-    for_bends, for_heights = bends.sign() * for_bend, _dot(offsets, normal).sign() * for_height
-    for_offsets = for_bends * (axis - bends * units) * inverse_lengths + for_heights * normal
-
-    for_axis = (for_bends * units).sum(2, keepdim=True)
-    for_normal = for_normal + (for_heights * offsets).sum(2, keepdim=True)
-    if given is None:
-        for_normal = for_normal + for_axis
-    centred = (offsets - offsets.sum(2, keepdim=True) / count.clamp(min=1)) * present
-    for_offsets = for_offsets + _normal_backward(centred, normal, for_normal)
-
-    own, spread = offset_gradients(points, neighbours, for_offsets)
-    return own + spread, None, None if given is None else for_axis[:, :, 0], None
-
-
-torch.library.register_autograd("p2s::surface", _backward, setup_context=_save)
+_kernel = Kernel("surface", reference.surface, _save, _backward)

@@ -43,6 +43,8 @@ def pair_gradients(
         indices: Tensor,
         weights: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
+        if weights is not None and weights.ndim == 4:
+            return offset_gradients(points, indices, weights)
         indices = indices if indices.ndim == 3 else indices[..., None]
         offsets = pair_offsets(query, points, indices)
         scale = offsets.new_zeros(()) if weights is None else 2 * weights.reshape(indices.shape)

@@ -30,6 +30,7 @@ def raw_arguments(device):
         "farthest_points": (fixed, lengths, tree, 4),
         "emd": (a, b, None, None),
         "surface": (a, indices, b, lengths),
+        "surface_backward": (c, indices, fixed, lengths, c, c, rand(2, 9), None),
         "mean_shift": (a, b, None, None, None, tree, 0.3),
         "mean_shift_backward": (c, fixed, None, None, tree, 0.3, c, rand(2, 9, 2), c, True),
         "p2s_step": (c, fixed, c, None, tree, 0.1, 0.5, 0.3, None, *fit, 1.0, False),
