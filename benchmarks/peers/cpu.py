@@ -146,7 +146,7 @@ def _open3d_normals(points: Tensor, k: int, pooled: bool, tensor_api: bool) -> T
     def one(cloud: Array) -> Any:
         if tensor_api:
             new = open3d.t.geometry.PointCloud(open3d.core.Tensor.from_numpy(cloud))
-            new.estimate_normals(k, None)
+            new.estimate_normals(max_nn=k)  # type: ignore[call-arg, unused-ignore]
             return new.point.normals.numpy()
         old = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(cloud.astype(np.float64)))
         old.estimate_normals(open3d.geometry.KDTreeSearchParamKNN(k))

@@ -79,7 +79,7 @@ class Compaction {
   unsigned lanes_;
 #elif defined(__AVX2__)
   explicit Compaction(unsigned lanes)
-      : sources_(splat<IndexLanes<float>>(kTable.sources[lanes % kChoices]) >>
+      : sources_(splat<IndexLanes<float> >(kTable.sources[lanes % kChoices]) >>
                  lane_numbers<float>() * 4) {}
 
   P2S_INLINE void store(T* to, Lanes<T> values) const {

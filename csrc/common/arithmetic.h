@@ -49,9 +49,15 @@ P2S_INLINE V greater(V candidate, V kept) {
 #if defined(P2S_ISA) && defined(__x86_64__)
 // The same, as one instruction each: compilers often turn the above into a comparison and a blend.
 P2S_INLINE Floats lesser(Floats candidate, Floats kept) { return P2S_X86(min_ps)(candidate, kept); }
-P2S_INLINE Floats greater(Floats candidate, Floats kept) { return P2S_X86(max_ps)(candidate, kept); }
-P2S_INLINE Doubles lesser(Doubles candidate, Doubles kept) { return P2S_X86(min_pd)(candidate, kept); }
-P2S_INLINE Doubles greater(Doubles candidate, Doubles kept) { return P2S_X86(max_pd)(candidate, kept); }
+P2S_INLINE Floats greater(Floats candidate, Floats kept) {
+  return P2S_X86(max_ps)(candidate, kept);
+}
+P2S_INLINE Doubles lesser(Doubles candidate, Doubles kept) {
+  return P2S_X86(min_pd)(candidate, kept);
+}
+P2S_INLINE Doubles greater(Doubles candidate, Doubles kept) {
+  return P2S_X86(max_pd)(candidate, kept);
+}
 #endif
 template <class V>
 P2S_INLINE V magnitude(V a) {

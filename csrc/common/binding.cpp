@@ -76,7 +76,8 @@ Tensor Call::allocate(ScalarType dtype, Shape shape) const {
   const bool real = dtype == ScalarType::Float || dtype == ScalarType::Double;
   torch::stable::fill_(tensor, real ? NAN : -1e9);
 #endif
-  if (!on_gpu_) prefer_huge_pages(tensor.mutable_data_ptr(), tensor.numel() * tensor.element_size());
+  if (!on_gpu_)
+    prefer_huge_pages(tensor.mutable_data_ptr(), tensor.numel() * tensor.element_size());
   return tensor;
 }
 

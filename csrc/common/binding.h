@@ -94,8 +94,7 @@ class Call {
   }
 
   template <class Problem>
-  void run(const Problem& job) const {
-    if (on_gpu_) return run_on_gpu(job);
+  void run_on_cpu([[maybe_unused]] const Problem& job) const {
 #ifndef P2S_EMULATED
 #ifdef __x86_64__
     if (active_isa() == Isa::avx512) return run_cpu<Isa::avx512>(job);
@@ -103,6 +102,11 @@ class Call {
 #endif
     run_cpu<Isa::baseline>(job);
 #endif
+  }
+
+  template <class Problem>
+  void run(const Problem& job) const {
+    on_gpu_ ? run_on_gpu(job) : run_on_cpu(job);
   }
 
  private:

@@ -18,6 +18,10 @@ struct Clouds {
   int size;
   int dim;
 
+  P2S_INLINE bool operator==(const Clouds& other) const {
+    return data == other.data && lengths == other.lengths && size == other.size;
+  }
+
   // Where the point's entry stands in any [batch, size] array.
   P2S_INLINE int64_t row(int64_t cloud, int point = 0) const { return cloud * size + point; }
   P2S_INLINE const T* points(int64_t cloud) const { return data + row(cloud) * dim; }

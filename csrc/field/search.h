@@ -15,7 +15,9 @@ struct FieldSearch {
   const Vec3<Values<T>> from;
   ShiftSum<Values<T>> sum{splat<Values<T>>(kInfinity<T>)};
 
-  P2S_PACKET auto wants(Values<T> distance, Rows<T>) const { return distance - sum.nearest <= reach; }
+  P2S_PACKET auto wants(Values<T> distance, Rows<T>) const {
+    return distance - sum.nearest <= reach;
+  }
 
   // Copies of one point count as one, with their number as its weight.
   P2S_PACKET bool takes_whole(Node node) {
@@ -83,7 +85,8 @@ P2S_PACKET Vec3<Values<T>> sum_within(const Tree<T>& tree, const Vec3<Values<T>>
     P2S_PACKET bool takes_whole(Node) const { return false; }
     P2S_PACKET void visit(Node leaf) {
       Vec3<Values<T>> sum{};
-      for (int place = leaf.first_place(), end = place + tree.points_in(leaf); place < end; ++place) {
+      for (int place = leaf.first_place(), end = place + tree.points_in(leaf); place < end;
+           ++place) {
         sum = sum + share(place);
       }
       total = total + sum;

@@ -69,8 +69,7 @@ IndexPair<T> index_pair(Call& call, const Clouds<T>& a, const Clouds<T>& b,
   if (!given && !index_pays(call, a, b, pair_cost)) return {{a}, {b}};
   const bool ordered = given || order_pays(int64_t(lesser(a.size, b.size)) * pair_cost);
   const Index<T> second = index_of(call, b, b_given, ordered);
-  const bool same = a.data == b.data && a.lengths == b.lengths && a.size == b.size;
-  return {same && !a_given ? second : index_of(call, a, a_given, ordered), second};
+  return {a == b && !a_given ? second : index_of(call, a, a_given, ordered), second};
 }
 
 }  // namespace p2s

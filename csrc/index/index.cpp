@@ -1,7 +1,7 @@
-#include "index/choice.h"
-
 #include <cstdlib>
 #include <string_view>
+
+#include "index/choice.h"
 
 namespace p2s {
 
@@ -9,15 +9,18 @@ std::optional<bool> forced_choice() {
   const char* setting = std::getenv("P2S_INDEX");
   const std::string_view choice = setting ? setting : "";
   if (choice.empty()) return std::nullopt;
-  STD_TORCH_CHECK(choice == "always" || choice == "never", "P2S_INDEX must be always or never, got ", choice);
+  STD_TORCH_CHECK(choice == "always" || choice == "never",
+                  "P2S_INDEX must be always or never, got ", choice);
   return choice == "always";
 }
 
 Tensor sorting_order(const Tensor& keys) {
   using torch::stable::detail::from;
   std::array<StableIValue, 4> stack{from(keys), from(true), from(int64_t{1}), from(false)};
-  const auto status = torch_call_dispatcher("aten::argsort", "stable", stack.data(), TORCH_ABI_VERSION);
-  STD_TORCH_CHECK(status == 0, "sorting the points of an index failed; is the device out of memory?");
+  const auto status =
+      torch_call_dispatcher("aten::argsort", "stable", stack.data(), TORCH_ABI_VERSION);
+  STD_TORCH_CHECK(status == 0,
+                  "sorting the points of an index failed; is the device out of memory?");
   return torch::stable::contiguous(torch::stable::detail::to<Tensor>(stack[0]));
 }
 

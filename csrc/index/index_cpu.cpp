@@ -28,7 +28,7 @@ void fill(const Tree<T>& tree, Node node, const T* __restrict points) {
   int place = node.first_place();
   const int count = tree.points_in(node);
   if (count > 0 && all_finite(points + int64_t{3} * place, int64_t{3} * count)) {
-    T *__restrict x = tree.x, *__restrict y = tree.y, *__restrict z = tree.z;
+    T* __restrict x = tree.x, * __restrict y = tree.y, * __restrict z = tree.z;
     Word<T>* __restrict rows = tree.rows;
     const int64_t end = place + count;
 #pragma GCC ivdep

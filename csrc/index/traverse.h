@@ -8,6 +8,14 @@
 namespace p2s {
 namespace {
 
+// Packets in a row take the same turns near the root, so a processor that guesses them runs ahead.
+// Compilers would put a conditional move in the branch's place, which waits for each vote.
+P2S_PACKET void keep_branch() {
+#ifdef P2S_ISA
+  asm volatile("");
+#endif
+}
+
 // A search has:
 //   wants(squared distance to a box, the box's first row): a comparison for each lane
 //   takes_whole(node): whether it has dealt with a fork's points without their leaves
@@ -29,15 +37,16 @@ P2S_PACKET void traverse(const Tree<T>& tree, const Vec3<Values<T>>& from, Searc
       const Values<T> to_right = right_box.squared_distance(from);
       const unsigned for_left = lanes_wanting(left_box, to_left);
       const unsigned for_right = lanes_wanting(right_box, to_right);
-      if (for_left && for_right) {
-        pending |= 1u << left.level;
+      if (for_left | for_right) {
+        pending |= unsigned((for_left != 0) & (for_right != 0)) << left.level;
         const int lead = count_bits(lanes_below(to_right, to_left) & for_right) -
                          count_bits(lanes_below(to_left, to_right) & for_left);
-        node = lead + (right_box.first_row < left_box.first_row) > 0 ? right : left;
-        continue;
-      }
-      if (for_left | for_right) {
-        node = for_left ? left : right;
+        const bool nearer = lead + (right_box.first_row < left_box.first_row) > 0;
+        node = left;
+        if ((for_left == 0) | (nearer & (for_right != 0))) {
+          node = right;
+          keep_branch();
+        }
         continue;
       }
     }

@@ -95,8 +95,10 @@ struct Tree {
   P2S_INLINE Leaf<T> leaf(Node node) const {
     using Coordinates = const typename Leaf<T>::template Plane<T>;
     using Indices = const typename Leaf<T>::template Plane<Word<T>>;
-    return {reinterpret_cast<Coordinates*>(x)[node.start], reinterpret_cast<Coordinates*>(y)[node.start],
-            reinterpret_cast<Coordinates*>(z)[node.start], reinterpret_cast<Indices*>(rows)[node.start]};
+    return {reinterpret_cast<Coordinates*>(x)[node.start],
+            reinterpret_cast<Coordinates*>(y)[node.start],
+            reinterpret_cast<Coordinates*>(z)[node.start],
+            reinterpret_cast<Indices*>(rows)[node.start]};
   }
   template <class V>
   P2S_INLINE Vec3<V> point(int place) const {

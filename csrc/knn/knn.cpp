@@ -1,11 +1,7 @@
-#include "knn/knn.h"
-
-#include "index/choice.h"
+#include "knn/binding.h"
 
 namespace p2s {
 namespace {
-
-constexpr int kPairCost = 4;
 
 std::tuple<Tensor, Tensor> knn(Tensor query, Tensor points, MaybeTensor query_lengths,
                                MaybeTensor points_lengths, MaybeTensor query_index,
@@ -14,17 +10,11 @@ std::tuple<Tensor, Tensor> knn(Tensor query, Tensor points, MaybeTensor query_le
   return with_precision(query, [&](auto zero) {
     using T = decltype(zero);
     Call call(query);
-    STD_TORCH_CHECK(k >= 1 && k <= kMaxNeighbours, "k must be from 1 to ", kMaxNeighbours);
     const Clouds<T> from = call.clouds<T>("query", query, query_lengths, kAnySize);
     const Clouds<T> to = call.clouds<T>("points", points, points_lengths, from.dim);
-    STD_TORCH_CHECK(from.dim <= kMaxDimension, "the dimension must be at most ", kMaxDimension);
-    Knn<T> job{{from}, {to}, int(k), exclude_self, kInfinity<T>, by_index};
+    Knn<T> job = plan_knn(call, from, to, query_index, points_index, k, exclude_self);
     // The ball is open.
-    if (radius) job.limit = std::nextafter(T(*radius * *radius), T(0));
-    if (from.dim == 3) {
-      const auto indexes = index_pair(call, from, to, query_index, points_index, kPairCost);
-      job.query = indexes.a, job.points = indexes.b;
-    }
+    if (radius) job.limit = std::nextafter(T(*radius * *radius), T(0)), job.by_index = by_index;
     Tensor distances, indices;
     job.distances = call.output<T>(distances, {from.batch, from.size, k});
     job.indices = call.output<int64_t>(indices, {from.batch, from.size, k});

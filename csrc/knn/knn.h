@@ -19,7 +19,8 @@ struct Knn {
   bool exclude_self;  // query i passes over point i
   T limit;            // the greatest squared distance that counts; inf without a ball
   bool by_index;      // the k lowest indices inside the ball, not the k nearest
-  T* distances;       // [B, N, k]
+  T* slack;           // [B, N] where the indexes are of shadows (see shadows.h), else null
+  T* distances;       // [B, N, k], or null
   int64_t* indices;   // [B, N, k]
 
   // Neighbours are ranked by this, and then by index. It never falls as the distance grows.
@@ -36,7 +37,7 @@ struct Knn {
       rank = squared_distance(from.points(cloud) + int64_t(row) * from.dim,
                               to.points(cloud) + int64_t(index) * to.dim, to.dim);
     }
-    distances[from.row(cloud, row) * k + place] = found ? rank : spare;
+    if (distances) distances[from.row(cloud, row) * k + place] = found ? rank : spare;
     indices[from.row(cloud, row) * k + place] = found ? index : -1;
   }
 };

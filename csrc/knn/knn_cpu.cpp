@@ -1,10 +1,64 @@
-// Queries in lanes. In three dimensions they walk the index; in any other, they meet every point.
+// Queries in lanes, through the index: of the points in three dimensions, and of their shadows
+// (see shadows.h) in any other.
 #include "knn/search.h"
+#include "knn/shadows.h"
 
 namespace p2s {
 namespace {
 
-// Writes a packet's rows; `spoiled` has a bit for each lane that gets NaN.
+template <class T, int kBlocks>
+struct ShadowSearch : NeighbourSearch<T, kBlocks> {
+  using V = Lanes<T>;
+  using Base = NeighbourSearch<T, kBlocks>;
+  const T* points;
+  const V* axes;  // the queries, axis by axis
+  V slack;
+
+  P2S_INLINE int dim() const { return this->job.points.clouds.dim; }
+
+  P2S_INLINE auto wants(V distance, Rows<T> first_row) const {
+    const V gap = greater(root(distance) * (1 - rounding_allowance<T>(dim())) - slack, V{});
+    return Base::wants(gap * gap, first_row);
+  }
+
+  void visit(Node leaf) {
+    Candidate<T> block[kBlock];
+    for (int at = 0; at < kBlock; at += kTogether) measure(leaf.first_place() + at, block + at);
+    apply_options(this->job, this->packet, block);
+    this->list.offer(block);
+  }
+
+ private:
+  static constexpr int kTogether = 8, kAxesPerLook = 32;
+
+  // A sum is left unfinished once it is too great for every lane.
+  P2S_INLINE void measure(int first, Candidate<T>* found) const {
+    const Tree<T>& tree = this->tree;
+    const T* rows[kTogether];
+    V sums[kTogether] = {};
+    for (int at = 0; at < kTogether; ++at) {
+      rows[at] = points + int64_t(tree.row(lesser(first + at, tree.count - 1))) * dim();
+    }
+    for (int axis = 0, count = dim(); axis < count;) {
+      for (const int end = lesser(axis + kAxesPerLook, count); axis < end; ++axis) {
+        P2S_UNROLL
+        for (int at = 0; at < kTogether; ++at) {
+          const V difference = axes[axis] - rows[at][axis];
+          sums[at] = fused(difference, difference, sums[at]);
+        }
+      }
+      V least = sums[0];
+      for (int at = 1; at < kTogether; ++at) least = lesser(sums[at], least);
+      if (!lanes_where(this->job.rank_of(least) <= this->list.last().distance)) break;
+    }
+    for (int at = 0; at < kTogether; ++at) {
+      const Candidate<T> point{sums[at], splat<Rows<T>>(tree.rows[first + at])};
+      found[at] = first + at < tree.count ? point : no_candidate<T>();
+    }
+  }
+};
+
+// `spoiled` has a bit for each lane that gets NaN.
 template <class T, int kBlocks>
 void store(const Knn<T>& shared_job, int64_t cloud, const Packet<T>& packet, unsigned spoiled,
            const Shortlist<T, kBlocks>& list, Candidate<T>* found) {
@@ -20,74 +74,29 @@ void store(const Knn<T>& shared_job, int64_t cloud, const Packet<T>& packet, uns
   });
 }
 
-template <class T, int kBlocks>
-void search_tree(const Knn<T>& job, int64_t cloud, int first, int end) {
+template <class T, int kBlocks, bool kShadows>
+void search_rows(const Knn<T>& job, int64_t cloud, int first, int end) {
   using List = Shortlist<T, kBlocks>;
+  const Clouds<T>& query = job.query.clouds;
   const Scratch<typename List::Key> keys(List::keys_for(job.k));
   const Scratch<Candidate<T>> found(job.k);
+  const Scratch<Lanes<T>> axes(query.dim);
   const Tree<T> tree = job.points.tree(cloud);
   for (; first < end; first += kLanes<T>) {
     const Packet<T> packet(job.query, cloud, first);
-    NeighbourSearch<T, kBlocks> search{job, packet, tree, List(keys.data(), job.k, job.limit)};
-    if (packet.real() && tree.finite()) traverse(tree, packet.position, search);
+    std::conditional_t<kShadows, ShadowSearch<T, kBlocks>, NeighbourSearch<T, kBlocks>> search{
+        NeighbourSearch<T, kBlocks>{job, packet, tree, List(keys.data(), job.k, job.limit)}};
+    if (packet.real() && tree.finite() && tree.count > 0) {
+      if constexpr (kShadows) {
+        for (int axis = 0; axis < query.dim; ++axis) {
+          axes[axis] = packet.gather(query.points(cloud) + axis, query.dim);
+        }
+        search.points = job.points.clouds.points(cloud), search.axes = axes.data();
+        search.slack = packet.gather(job.slack + query.row(cloud), 1);
+      }
+      traverse(tree, packet.position, search);
+    }
     store(job, cloud, packet, tree.finite() ? packet.spoiled : ~0u, search.list, found.data());
-  }
-}
-
-// The distances from a packet, stored axis by axis, to points first to first + 15.
-template <class T>
-P2S_INLINE void measure(const Lanes<T>* axes, const T* points, int first, int count, int dim,
-                        Candidate<T> (&block)[kBlock]) {
-  constexpr int kTogether = 8;
-  for (int start = 0; start < kBlock; start += kTogether) {
-    const T* rows[kTogether];
-    Lanes<T> sums[kTogether] = {};
-    P2S_UNROLL
-    for (int at = 0; at < kTogether; ++at) {
-      rows[at] = points + int64_t(lesser(first + start + at, count - 1)) * dim;
-    }
-    for (int axis = 0; axis < dim; ++axis) {
-      P2S_UNROLL
-      for (int at = 0; at < kTogether; ++at) {
-        const Lanes<T> difference = axes[axis] - rows[at][axis];
-        sums[at] = fused(difference, difference, sums[at]);
-      }
-    }
-    P2S_UNROLL
-    for (int at = 0; at < kTogether; ++at) {
-      const int index = first + start + at;
-      block[start + at] =
-          index < count ? Candidate<T>{sums[at], splat<Rows<T>>(index)} : no_candidate<T>();
-    }
-  }
-}
-
-template <class T, int kBlocks>
-void search_all(const Knn<T>& job, int64_t cloud, int first, int end) {
-  using List = Shortlist<T, kBlocks>;
-  const int dim = job.points.clouds.dim, count = job.points.clouds.count(cloud);
-  const T* points = job.points.clouds.points(cloud);
-  const bool finite = all_finite(points, int64_t(count) * dim);
-  const Scratch<typename List::Key> keys(List::keys_for(job.k));
-  const Scratch<Candidate<T>> found(job.k);
-  const Scratch<Lanes<T>> axes(dim);
-  for (; first < end; first += kLanes<T>) {
-    const Packet<T> packet(job.query.clouds, cloud, first);
-    List list(keys.data(), job.k, job.limit);
-    Lanes<T> zeros{};
-    if (packet.real() && finite) {
-      for (int axis = 0; axis < dim; ++axis) {
-        axes[axis] = packet.gather(job.query.clouds.points(cloud) + axis, dim);
-        zeros += axes[axis] * 0;
-      }
-      for (int start = 0; start < count; start += kBlock) {
-        Candidate<T> block[kBlock];
-        measure(axes.data(), points, start, count, dim, block);
-        apply_options(job, packet, block);
-        list.offer(block);
-      }
-    }
-    store(job, cloud, packet, finite ? lanes_where(zeros != 0) : ~0u, list, found.data());
   }
 }
 
@@ -95,9 +104,9 @@ void search_all(const Knn<T>& job, int64_t cloud, int first, int end) {
 
 template <Isa isa, class T>
 void run_cpu(const Knn<T>& job) {
-  const bool short_list = job.k <= kBlock;
-  const auto search = job.points.data ? (short_list ? search_tree<T, 1> : search_tree<T, 0>)
-                                      : (short_list ? search_all<T, 1> : search_all<T, 0>);
+  const bool one_block = job.k <= kBlock;
+  const auto search = job.slack ? (one_block ? search_rows<T, 1, true> : search_rows<T, 0, true>)
+                                : (one_block ? search_rows<T, 1, false> : search_rows<T, 0, false>);
   parallel_rows(job.query.clouds,
                 [&](int64_t cloud, int first, int end) { search(job, cloud, first, end); });
 }

@@ -41,7 +41,8 @@ void run_cuda(const Knn<T>& job, void* stream) {
   const Clouds<T>& query = job.query.clouds;
   if (!job.points.data) {
     return launch(query.dim == 3 ? all_pairs_kernel<T, 3> : all_pairs_kernel<T, 0>,
-                  tile_count(query, kPairsRows), kPairsThreads, sizeof(PairsMemory<T>), stream, job);
+                  tile_count(query, kPairsRows), kPairsThreads, sizeof(PairsMemory<T>), stream,
+                  job);
   }
   constexpr int kMostBlocks = sizeof(T) == 4 ? 2 : 1;
   launch(job.k <= kBlock ? tree_kernel<T, 1, false> : tree_kernel<T, kMostBlocks, true>,

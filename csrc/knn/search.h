@@ -28,7 +28,8 @@ P2S_PACKET void apply_options(const Knn<T>& job, const Packet<T>& packet,
   }
   if (job.exclude_self) {
     P2S_UNROLL
-    for (int at = 0; at < kBlock; ++at) block[at] = unless(block[at].index == packet.rows, block[at]);
+    for (int at = 0; at < kBlock; ++at)
+      block[at] = unless(block[at].index == packet.rows, block[at]);
   }
 }
 
@@ -59,7 +60,8 @@ struct NeighbourSearch {
     if constexpr (kResumes) {
       P2S_UNROLL
       for (int at = 0; at < kBlock; ++at) {
-        const bool is_new = precedes(floor.distance, floor.index, block[at].distance, block[at].index);
+        const bool is_new =
+            precedes(floor.distance, floor.index, block[at].distance, block[at].index);
         block[at] = unless(!is_new, block[at]);
       }
     }

@@ -19,7 +19,10 @@ Tensor search(const Arguments& given, Tensor* per_point) {
     const Clouds<T> a = call.clouds<T>("a", given.a, given.a_lengths);
     const Clouds<T> b = call.clouds<T>("b", given.b, given.b_lengths);
     const auto indexes = index_pair(call, a, b, given.a_index, given.b_index, 1);
-    Nearest<T> job{{indexes.a, indexes.b}, {indexes.b, indexes.a}, given.largest, given.squared,
+    Nearest<T> job{{indexes.a, indexes.b},
+                   {indexes.b, indexes.a},
+                   given.largest,
+                   given.squared,
                    given.directed};
     if (per_point) {
       const int64_t backward_size = given.directed ? 0 : b.size;
@@ -49,12 +52,13 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> nearest(
 Tensor cloud_distance(Tensor a, Tensor b, MaybeTensor a_lengths, MaybeTensor b_lengths,
                       MaybeTensor a_index, MaybeTensor b_index, bool largest, bool squared,
                       bool directed) {
-  return search({a, b, a_lengths, b_lengths, a_index, b_index, largest, squared, directed}, nullptr);
+  return search({a, b, a_lengths, b_lengths, a_index, b_index, largest, squared, directed},
+                nullptr);
 }
 
 }  // namespace
 
-#define P2S_NEAREST_ARGUMENTS                                                           \
+#define P2S_NEAREST_ARGUMENTS                                                    \
   "(Tensor a, Tensor b, Tensor? a_lengths, Tensor? b_lengths, Tensor? a_index, " \
   "Tensor? b_index, bool largest, bool squared, bool directed)"
 

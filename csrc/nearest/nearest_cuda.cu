@@ -35,7 +35,8 @@ template <class T, bool kNamed>
 __global__ void __launch_bounds__(kPacketThreads) tree_kernel(const Nearest<T> job) {
   const Block<T> block(job);
   const auto [cloud, first] = block.tile();
-  const double share = search_packet<T, kNamed>(job, block.side, cloud, first + warp_id() * kWarpSize);
+  const double share =
+      search_packet<T, kNamed>(job, block.side, cloud, first + warp_id() * kWarpSize);
   block.store_total(job, share, shared_memory<double>());
 }
 

@@ -61,8 +61,9 @@ P2S_PACKET double search_packet(const Nearest<T>& job, const Direction<T>& side,
   const Rows<T> index = search.index;
   double total = 0;
   packet.each_row([&](int lane, int row) P2S_INLINE_LAMBDA {
-    const T distance = side.store(cloud, row, row < packet.count, finite && !packet.is_spoiled(lane),
-                                  lane_of(least, lane), int(lane_of(index, lane)));
+    const T distance =
+        side.store(cloud, row, row < packet.count, finite && !packet.is_spoiled(lane),
+                   lane_of(least, lane), int(lane_of(index, lane)));
     total = Accumulate{job.largest}(total, job.term(distance));
   });
   return total;

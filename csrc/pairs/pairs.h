@@ -2,7 +2,8 @@
 //
 // Each pair adds weight * |p - q|^2 to the loss. With `upstream`, each also has its part in a
 // Chamfer distance: upstream / (its cloud's count) times its distance, squared or not.
-// With `slopes`, each pair's gradient in p - q is given instead. Indices out of range are passed over.
+// With `slopes`, each pair's gradient in p - q is given instead. Indices out of range are passed
+// over.
 #pragma once
 
 #include "common/clouds.h"
@@ -15,7 +16,7 @@ struct Pairs {
   int k;
   const int64_t* indices;  // [B, N, k]; null for no pairs
   const T* weights;        // [B, N, k] or null
-  const T* slopes;  // [B, N, k, D] or null
+  const T* slopes;         // [B, N, k, D] or null
 };
 
 // One cloud's gradient.
@@ -48,7 +49,8 @@ struct PairGradients {
       }
       const T* point = pairs.points.points(cloud) + index * dim;
       T scale = 2 * mean_weight;
-      if (!squared) scale = mean_weight * inverse_or_zero(root(squared_distance(query, point, dim)));
+      if (!squared)
+        scale = mean_weight * inverse_or_zero(root(squared_distance(query, point, dim)));
       if (pairs.weights) scale += 2 * pairs.weights[at];
       for (int axis = 0; axis < dim; ++axis) add(index, axis, (point[axis] - query[axis]) * scale);
     }

@@ -19,14 +19,16 @@ __global__ void __launch_bounds__(kThreads) gradient_kernel(const PairGradients<
   const int64_t first_blocks = blocks_for<T, kSpreads>(job.a);
   const GradientOf<T> of = blockIdx.x < first_blocks ? job.a : job.b;
   const Clouds<T> rows = kSpreads ? of.as_points.query : of.as_query.query;
-  const Tile tile = tile_at(rows, kThreads, blockIdx.x - (blockIdx.x < first_blocks ? 0 : first_blocks));
+  const Tile tile =
+      tile_at(rows, kThreads, blockIdx.x - (blockIdx.x < first_blocks ? 0 : first_blocks));
   const int row = tile.first + threadIdx.x;
   if (row >= rows.size) return;
   if constexpr (kSpreads) {
     T* const gradient = of.gradient + of.as_points.points.row(tile.cloud) * rows.dim;
-    job.template each_slope<kDim>(of.as_points, tile.cloud, row, [&](int64_t index, int axis, T slope) {
-      atomicAdd(gradient + index * rows.dim + axis, slope);
-    });
+    job.template each_slope<kDim>(of.as_points, tile.cloud, row,
+                                  [&](int64_t index, int axis, T slope) {
+                                    atomicAdd(gradient + index * rows.dim + axis, slope);
+                                  });
   } else {
     job.template start_row<kDim>(of, tile.cloud, row);
   }

@@ -12,7 +12,8 @@ Tensor farthest_points(Tensor points, MaybeTensor lengths, MaybeTensor index, in
     const Clouds<T> clouds = call.clouds<T>("points", points, lengths);
     STD_TORCH_CHECK(samples >= 0 && samples <= clouds.size, "n must be from 0 to ", clouds.size);
     Sampling<T> job{{clouds}, int(samples)};
-    if (!call.on_gpu() || clouds.size > kResidentPoints || index || forced_choice().value_or(false)) {
+    if (!call.on_gpu() || clouds.size > kResidentPoints || index ||
+        forced_choice().value_or(false)) {
       job.points = index_of(call, clouds, index, order_pays(samples));
       if (call.on_gpu()) job.gaps = call.scratch<T>({clouds.batch, job.points.places()});
     }

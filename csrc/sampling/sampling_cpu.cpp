@@ -24,7 +24,8 @@ class Sampler {
     }
     for (int bucket = 0; bucket < groups_ * kLanes<T>; ++bucket) {
       const bool real = int64_t(bucket) * (kLeafSize << level_) < tree.count;
-      const Box<T> box = real ? tree.box(tree.settled({bucket << level_, level_})) : Box<T>::empty();
+      const Box<T> box =
+          real ? tree.box(tree.settled({bucket << level_, level_})) : Box<T>::empty();
       Buckets& group = buckets_[bucket / kLanes<T>];
       const int lane = bucket % kLanes<T>;
       group.low.x[lane] = box.low.x, group.low.y[lane] = box.low.y, group.low.z[lane] = box.low.z;

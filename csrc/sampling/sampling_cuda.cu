@@ -62,7 +62,8 @@ __device__ __forceinline__ void sample_cloud(const Sampling<T>& job, bool finite
 constexpr int kHeld = 8;
 
 template <class T>
-__global__ void __launch_bounds__(kResidentPoints / kHeld, 1) resident_kernel(const Sampling<T> job) {
+__global__ void __launch_bounds__(kResidentPoints / kHeld, 1)
+    resident_kernel(const Sampling<T> job) {
   const int count = job.points.clouds.count(blockIdx.x);
   Vec3<T> held[kHeld];
   T gaps[kHeld];

@@ -7,7 +7,8 @@
 namespace p2s {
 namespace {
 
-// Points stay near their origins, so the clean cloud's order groups them as well as their own would.
+// Points stay near their origins, so the clean cloud's order groups them as well as their own
+// would.
 template <class T>
 P2S_PACKET void step_packet(const Step<T>& job, const CloudTerms<T>& terms, int64_t cloud,
                             int first) {

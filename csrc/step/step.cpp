@@ -6,8 +6,8 @@ namespace p2s {
 namespace {
 
 std::tuple<Tensor, Tensor> p2s_step(Tensor points, Tensor clean, Tensor gradient,
-                                    MaybeTensor lengths, MaybeTensor clean_index, double rate, double theta,
-                                    std::optional<double> sigma, MaybeTensor field,
+                                    MaybeTensor lengths, MaybeTensor clean_index, double rate,
+                                    double theta, std::optional<double> sigma, MaybeTensor field,
                                     MaybeTensor moments, MaybeTensor penalty, MaybeTensor taken,
                                     std::optional<double> budget, bool per_coordinate) {
   return with_precision(points, [&](auto zero) {
@@ -21,7 +21,8 @@ std::tuple<Tensor, Tensor> p2s_step(Tensor points, Tensor clean, Tensor gradient
     const bool large = clean_index || index_pays(call, origins, origins, kFieldPairCost);
     job.clean = large && sigma ? index_of(call, origins, clean_index) : Index<T>{origins};
     if (large && call.on_gpu()) {
-      job.norm_parts = reinterpret_cast<SquaredNorms*>(call.scratch<double>({batch, kNormParts, 2}));
+      job.norm_parts =
+          reinterpret_cast<SquaredNorms*>(call.scratch<double>({batch, kNormParts, 2}));
     }
     job.gradient = call.input<T>("gradient", gradient, {batch, size, 3});
     job.query_clean = sigma.has_value();
@@ -50,7 +51,8 @@ std::tuple<Tensor, Tensor> p2s_step(Tensor points, Tensor clean, Tensor gradient
 P2S_SCHEMAS(library) {
   library.def(
       "p2s_step(Tensor points, Tensor clean, Tensor gradient, Tensor? lengths, "
- "Tensor? clean_index, float rate, float theta, float? sigma, Tensor? field, Tensor? moments, Tensor? penalty, Tensor? taken, "
+      "Tensor? clean_index, float rate, float theta, float? sigma, Tensor? field, Tensor? moments, "
+      "Tensor? penalty, Tensor? taken, "
       "float? budget, bool per_coordinate) -> (Tensor, Tensor)");
 }
 

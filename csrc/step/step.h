@@ -55,7 +55,7 @@ struct Step {
   static constexpr double kLogSecondDecay = -0.0010005003335835335;
 
   Clouds<T> points;
-  Index<T> clean;  // indexed where its field is wanted, but for small clouds on CUDA
+  Index<T> clean;     // indexed where its field is wanted, but for small clouds on CUDA
   const T* gradient;  // [B, N, 3]
   bool query_clean;   // F is the mean shift of `gaussian`
   Gaussian<T> gaussian;
@@ -66,9 +66,9 @@ struct Step {
   const int64_t* taken;  // [B]: steps before this one
   Clip clip;
   double budget;
-  T* moved;        // [B, N, 3]
-  T* new_moments;  // [B, N, 2]
-  int* arrivals;   // [B], zeroed: CUDA's count of finished blocks, for Clip::l2
+  T* moved;                  // [B, N, 3]
+  T* new_moments;            // [B, N, 2]
+  int* arrivals;             // [B], zeroed: CUDA's count of finished blocks, for Clip::l2
   SquaredNorms* norm_parts;  // [B, kNormParts] on CUDA, for large clouds
 
   P2S_INLINE const T* origins(int64_t cloud) const { return clean.clouds.points(cloud); }
@@ -79,7 +79,8 @@ struct Step {
     for (int row = first, count = points.count(cloud); row < count; row += stride) {
       const int64_t at = points.row(cloud, row);
       sums.gradient += squared_length(point_at<double>(gradient, at));
-      sums.delta += squared_length(point_at<double>(points.data, at) - point_at<double>(origins(cloud), row));
+      sums.delta +=
+          squared_length(point_at<double>(points.data, at) - point_at<double>(origins(cloud), row));
     }
     return sums;
   }

@@ -30,8 +30,9 @@ __device__ __forceinline__ void clip_if_last(const Step<T>& job, int64_t cloud, 
     __threadfence();
   }
   if (__syncthreads_and(!others_pending)) {
-    job.template clip_l2<volatile T>(cloud, threadIdx.x, blockDim.x,
-                                     [&](double sum) { return block_reduce(sum, partials, Add{}); });
+    job.template clip_l2<volatile T>(cloud, threadIdx.x, blockDim.x, [&](double sum) {
+      return block_reduce(sum, partials, Add{});
+    });
   }
 }
 
@@ -63,9 +64,10 @@ __global__ void __launch_bounds__(kSweepThreads, 2) sweep_kernel(const Step<T> j
     if (job.moments)
       state.first_moment = job.moments[2 * at], state.second_moment = job.moments[2 * at + 1];
     if (job.field) field = point_at<T>(job.field, at);
-    job.store(cloud, row,
-              job.advance(job.cloud_terms(cloud, norms), state, point_at<T>(job.origins(cloud), row),
-                          point_at<T>(job.gradient, at), field));
+    job.store(
+        cloud, row,
+        job.advance(job.cloud_terms(cloud, norms), state, point_at<T>(job.origins(cloud), row),
+                    point_at<T>(job.gradient, at), field));
   }
   clip_if_last(job, cloud, kFieldRows, memory.partials);
 }

@@ -17,8 +17,9 @@ P2S_INLINE V sign(V a) {
 template <class T, class V>
 P2S_INLINE Vec3<V> tangent_solve(const Symmetric3<V>& scatter, const Vec3<V>& normal,
                                  const Vec3<V>& upstream) {
-  const Vec3<V> u = unit(choose(magnitude(normal.x) > magnitude(normal.z),
-                                Vec3<V>{-normal.y, normal.x, V{}}, Vec3<V>{V{}, -normal.z, normal.y}));
+  const Vec3<V> u =
+      unit(choose(magnitude(normal.x) > magnitude(normal.z), Vec3<V>{-normal.y, normal.x, V{}},
+                  Vec3<V>{V{}, -normal.z, normal.y}));
   const Vec3<V> v = cross(normal, u);
   const V scale = inverse_or_zero(scatter.xx + scatter.yy + scatter.zz);
   const V least = dot(normal, scatter * normal);

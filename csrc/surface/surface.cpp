@@ -1,34 +1,27 @@
-#include "common/binding.h"
-#include "knn/knn.h"
+#include "knn/binding.h"
 #include "surface/gradient.h"
 
 namespace p2s {
 namespace {
 
-template <class T>
-Neighbourhoods<T> neighbourhoods(Call& call, const Tensor& points, const Tensor& neighbours,
-                                 const MaybeTensor& given_normals, const MaybeTensor& lengths) {
-  const Clouds<T> clouds = call.clouds<T>("points", points, lengths);
-  const int64_t* indices =
-      call.input<int64_t>("neighbours", neighbours, {clouds.batch, clouds.size, kAnySize});
-  STD_TORCH_CHECK(neighbours.size(2) <= kMaxNeighbours, "k must be at most ", kMaxNeighbours);
-  return {clouds, indices, int(neighbours.size(2)),
-          call.input<T>("normals", given_normals, {clouds.batch, clouds.size, 3})};
-}
-
-std::tuple<Tensor, Tensor, Tensor> surface(Tensor points, Tensor neighbours,
-                                           MaybeTensor given_normals, MaybeTensor lengths) {
+std::tuple<Tensor, Tensor, Tensor, Tensor> surface(Tensor points, MaybeTensor given_normals,
+                                                   MaybeTensor lengths, MaybeTensor index,
+                                                   int64_t k) {
   return with_precision(points, [&](auto zero) {
     using T = decltype(zero);
     Call call(points);
-    Surface<T> job{neighbourhoods<T>(call, points, neighbours, given_normals, lengths)};
-    const int64_t batch = job.around.points.batch, size = job.around.points.size;
-    Tensor normals, curvature, roughness;
-    job.normals = call.output<T>(normals, {batch, size, 3});
-    job.curvature = call.output<T>(curvature, {batch, size});
-    job.roughness = call.output<T>(roughness, {batch, size});
-    call.run(job);
-    return std::tuple(normals, curvature, roughness);
+    const Clouds<T> clouds = call.clouds<T>("points", points, lengths);
+    const int64_t batch = clouds.batch, size = clouds.size;
+    const T* given = call.input<T>("normals", given_normals, {batch, size, 3});
+    Tensor normals, curvature, roughness, neighbours;
+    Knn<T> search = plan_knn(call, clouds, clouds, {}, index, k, true);
+    search.indices = call.output<int64_t>(neighbours, {batch, size, k});
+    call.run(search);
+    call.run(Surface<T>{{clouds, search.indices, search.k, given},
+                        call.output<T>(normals, {batch, size, 3}),
+                        call.output<T>(curvature, {batch, size}),
+                        call.output<T>(roughness, {batch, size})});
+    return std::tuple(normals, curvature, roughness, neighbours);
   });
 }
 
@@ -39,8 +32,12 @@ std::tuple<Tensor, Tensor> surface_backward(Tensor points, Tensor neighbours,
   return with_precision(points, [&](auto zero) {
     using T = decltype(zero);
     Call call(points);
-    SurfaceGradient<T> job{neighbourhoods<T>(call, points, neighbours, given_normals, lengths)};
+    SurfaceGradient<T> job{{call.clouds<T>("points", points, lengths)}};
     const int64_t batch = job.around.points.batch, size = job.around.points.size;
+    job.around.neighbours = call.input<int64_t>("neighbours", neighbours, {batch, size, kAnySize});
+    STD_TORCH_CHECK(neighbours.size(2) <= kMaxNeighbours, "k must be at most ", kMaxNeighbours);
+    job.around.k = int(neighbours.size(2));
+    job.around.given_normals = call.input<T>("normals", given_normals, {batch, size, 3});
     job.normals = call.input<T>("estimated", normals, {batch, size, 3});
     job.for_normals = call.input<T>("for_normals", for_normals, {batch, size, 3});
     job.for_curvature = call.input<T>("for_curvature", for_curvature, {batch, size});
@@ -57,8 +54,8 @@ std::tuple<Tensor, Tensor> surface_backward(Tensor points, Tensor neighbours,
 
 P2S_SCHEMAS(library) {
   library.def(
-      "surface(Tensor points, Tensor neighbours, Tensor? normals, Tensor? lengths) "
-      "-> (Tensor, Tensor, Tensor)");
+      "surface(Tensor points, Tensor? normals, Tensor? lengths, Tensor? index, int k) "
+      "-> (Tensor, Tensor, Tensor, Tensor)");
   library.def(
       "surface_backward(Tensor points, Tensor neighbours, Tensor? normals, Tensor? lengths, "
       "Tensor estimated, Tensor? for_normals, Tensor? for_curvature, Tensor? for_roughness) "

@@ -50,14 +50,16 @@ template <Isa isa, class T>
 void run_cpu(const SurfaceGradient<T>& job) {
   using V = Lanes<T>;
   const int k = job.around.k;
-  parallel_patches(job.around, [&](int64_t cloud, int first, int rows, const Neighbour<V>* neighbours) {
+  parallel_patches(job.around, [&](int64_t cloud, int first, int rows,
+                                   const Neighbour<V>* neighbours) {
     const int64_t start = job.around.points.row(cloud, first);
     T* const slopes = job.slopes + 3 * k * start;
     const Vec3<V> for_given = job.template differentiate<V>(
         [&](int rank) { return neighbours[rank]; },
         [&](const T* array, int stride) { return gather(array + start * stride, stride, 0, rows); },
         [&](int rank, const Vec3<V>& slope) {
-          for (int lane = 0; lane < rows; ++lane) store_point(slopes, lane * k + rank, lane_of<T>(slope, lane));
+          for (int lane = 0; lane < rows; ++lane)
+            store_point(slopes, lane * k + rank, lane_of<T>(slope, lane));
         });
     for (int lane = 0; job.around.given_normals && lane < rows; ++lane) {
       store_point(job.for_given, start + lane, lane_of<T>(for_given, lane));

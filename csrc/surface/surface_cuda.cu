@@ -15,7 +15,8 @@ __global__ void __launch_bounds__(kThreads) surface_kernel(const Surface<T> job)
   const int row = tile.first + threadIdx.x;
   if (row >= around.points.size) return;
   Vec3<T> given{};
-  if (around.given_normals) given = point_at<T>(around.given_normals, around.points.row(tile.cloud, row));
+  if (around.given_normals)
+    given = point_at<T>(around.given_normals, around.points.row(tile.cloud, row));
   const auto neighbour_at = [&](int rank) { return around.neighbour(tile.cloud, row, rank); };
   job.store(tile.cloud, row, fit_patch<T>(around.k, neighbour_at, around.given_normals, given));
 }
@@ -30,7 +31,9 @@ __global__ void __launch_bounds__(kThreads, 1) gradient_kernel(const SurfaceGrad
   const Vec3<T> for_given = job.template differentiate<T>(
       [&](int rank) { return around.neighbour(tile.cloud, row, rank); },
       [&](const T* array, int stride) { return array[at * stride]; },
-      [&](int rank, const Vec3<T>& slope) { store_point(job.slopes, at * around.k + rank, slope); });
+      [&](int rank, const Vec3<T>& slope) {
+        store_point(job.slopes, at * around.k + rank, slope);
+      });
   if (around.given_normals) store_point(job.for_given, at, for_given);
 }
 

@@ -38,8 +38,7 @@ def knn(
     a, b = as_pair(
         ("query", "points"), query, points, query_lengths, points_lengths, any_dimension=True
     )
-    distances, indices = search(a, b, k, exclude_self)
-    return Neighbours(a.restore(distances), a.restore(indices))
+    return _search(a, b, k, exclude_self)
 
 
 def ball_query(
@@ -61,18 +60,11 @@ def ball_query(
     a, b = as_pair(
         ("query", "points"), query, points, query_lengths, points_lengths, any_dimension=True
     )
-    distances, indices = search(a, b, k, exclude_self, check_positive("radius", radius), by_index)
-    return Neighbours(a.restore(distances), a.restore(indices))
+    return _search(a, b, k, exclude_self, check_positive("radius", radius), by_index)
 
 
-def search(
-    a: Batch,
-    b: Batch,
-    k: int,
-    exclude_self: bool,
-    radius: float | None = None,
-    by_index: bool = False,
-) -> tuple[Tensor, Tensor]:
+def check_neighbours(a: Batch, b: Batch, k: int, exclude_self: bool) -> int:
+    """k, if a search of b from a can give so many."""
     k, (batch, size, dimension) = check_count("k", k), b.points.shape
     if k > extension.MAX_NEIGHBOURS:
         raise InputError(f"k must be at most {extension.MAX_NEIGHBOURS}, got {k}")
@@ -87,13 +79,25 @@ def search(
             f"one call gives at most {MAX_NEIGHBOUR_PAIRS} neighbours, got {batch} x "
             f"{a.points.shape[1]} queries with k = {k}; split the queries"
         )
-    query, points = a.points, b.points
-    if dimension < 3:  # Zeros change no distance, and open the way to the index.
+    return k
+
+
+def _search(
+    a: Batch,
+    b: Batch,
+    k: int,
+    exclude_self: bool,
+    radius: float | None = None,
+    by_index: bool = False,
+) -> Neighbours:
+    k, query, points = check_neighbours(a, b, k, exclude_self), a.points, b.points
+    dimension = points.shape[2]
+    if dimension < 3:  # Zeros change no distance, and open the way to the index on a GPU too.
         query, points = (torch.nn.functional.pad(x, (0, 3 - dimension)) for x in (query, points))
-    found: tuple[Tensor, Tensor] = _kernel(
+    distances, indices = _kernel(
         query, points, a.lengths, b.lengths, a.tree, b.tree, k, exclude_self, radius, by_index
     )
-    return found
+    return Neighbours(a.restore(distances), a.restore(indices))
 
 
 @fake("knn")

@@ -9,7 +9,7 @@ from p2s_fast import reference
 from p2s_fast.ops.arguments import Cloud, as_batch
 from p2s_fast.ops.backend import fake, kernels
 from p2s_fast.ops.kernel import Kernel
-from p2s_fast.ops.knn import search
+from p2s_fast.ops.knn import check_neighbours
 from p2s_fast.ops.pairs import pair_gradients
 
 
@@ -29,9 +29,8 @@ def surface(
     cloud = as_batch("points", points, lengths)
     if normals is not None:
         normals = cloud.companion("normals", normals, points.shape[-2:])
-    fixed = cloud._replace(points=cloud.points.detach()) if cloud.points.requires_grad else cloud
-    neighbours = search(fixed, fixed, k, exclude_self=True)[1]
-    estimated, bend, height = _kernel(cloud.points, neighbours, normals, cloud.lengths)
+    k = check_neighbours(cloud, cloud, k, exclude_self=True)
+    estimated, bend, height, *_ = _kernel(cloud.points, normals, cloud.lengths, cloud.tree, k)
     return Surface(cloud.restore(estimated), cloud.restore(bend), cloud.restore(height))
 
 
@@ -65,9 +64,15 @@ def geometric_regularity(points: Cloud, k: int = 16, *, lengths: Tensor | None =
 
 
 @fake("surface")
-def _fake(points: Tensor, *_: Any) -> tuple[Tensor, Tensor, Tensor]:
+def _fake(points: Tensor, *options: Any) -> tuple[Tensor, ...]:
     rows = points.shape[:2]
-    return points.new_empty(points.shape), points.new_empty(rows), points.new_empty(rows)
+    neighbours = points.new_empty((*rows, options[-1]), dtype=torch.int64)
+    return (
+        points.new_empty(points.shape),
+        points.new_empty(rows),
+        points.new_empty(rows),
+        neighbours,
+    )
 
 
 @fake("surface_backward")
@@ -79,18 +84,18 @@ def _fake_backward(
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(*inputs, output[0])
+    ctx.save_for_backward(inputs[0], output[3], *inputs[1:3], output[0])
     ctx.set_materialize_grads(False)
 
 
 @torch.autograd.function.once_differentiable
 def _backward(ctx: Any, *upstream: Tensor | None) -> tuple[Tensor | None, ...]:
     points, neighbours, given, *others = ctx.saved_tensors
-    slopes, for_given = kernels.surface_backward(points, neighbours, given, *others, *upstream)
+    slopes, for_given = kernels.surface_backward(points, neighbours, given, *others, *upstream[:3])
     own, spread = pair_gradients((True, True), (points, points), (neighbours, None), (slopes, None))
     assert own is not None
     assert spread is not None
-    return own + spread, None, None if given is None else for_given, None
+    return own + spread, None if given is None else for_given, None, None, None
 
 
 _kernel = Kernel("surface", reference.surface, _save, _backward)

@@ -4,11 +4,14 @@ import torch
 from torch import Tensor
 
 from p2s_fast.reference.clouds import real_rows, unit, without_padding
+from p2s_fast.reference.neighbours import knn
 
 
 def surface(
-    points: Tensor, neighbours: Tensor, normals: Tensor | None, lengths: Tensor | None
+    points: Tensor, normals: Tensor | None, lengths: Tensor | None, index: Tensor | None, k: int
 ) -> tuple[Tensor, Tensor, Tensor]:
+    fixed = points.detach()
+    neighbours = knn(fixed, fixed, lengths, lengths, None, None, k, exclude_self=True)[1]
     real = real_rows(points, lengths)
     present = (neighbours >= 0)[..., None]
     lonely, count = ~present.any(2), present.sum(2).clamp(min=1)

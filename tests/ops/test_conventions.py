@@ -117,8 +117,14 @@ def test_half_precision_computes_in_float32(name, half):
 
 def test_indices_from_a_caller_never_lead_out_of_bounds():
     points, wild = torch.rand(1, 4, 3), torch.tensor([4, -7, 2**40, 2**32 + 1])
-    normals, _, _ = torch.ops.p2s.surface(points, wild.expand(1, 4, 4), None, None)
-    assert normals.isnan().all()
+    slopes, _ = torch.ops.p2s.surface_backward(
+        points, wild.expand(1, 4, 4), None, None, points, points, None, None
+    )
+    assert (slopes == 0).all()
+    pairs = wild[None], wild[None], None, None, torch.ones(1), True, True, True
+    assert (
+        torch.cat(torch.ops.p2s.pair_gradients(points, points + 1, None, None, *pairs)) == 0
+    ).all()
     gradient = torch.ops.p2s.linear_max_backward(points, points[0], wild[None], torch.ones(1, 4))
     assert (gradient == 0).all()
 

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.usefixtures("backend")
         (2, 1100, 1024, 3),
         (20, 20, 20, 2),
         (10, 90, 20, 64),
+        (3, 140, 5, 512),
     ],
 )
 def test_matches_scipy(dtype, queries, size, k, dimension):
@@ -33,7 +34,7 @@ def test_matches_scipy(dtype, queries, size, k, dimension):
 
 
 @given(
-    st.integers(1, 12), st.integers(2, 300), st.integers(1, 70), st.integers(1, 4), st.booleans()
+    st.integers(1, 12), st.integers(2, 300), st.integers(1, 70), st.integers(1, 6), st.booleans()
 )
 def test_ties_go_to_the_lowest_index(queries, size, k, dimension, exclude_self):
     query, points = lattice(2, queries, dimension), lattice(2, size, dimension)
@@ -48,8 +49,49 @@ def test_ties_go_to_the_lowest_index(queries, size, k, dimension, exclude_self):
     same(got.distances.double(), expected.distances)
 
 
-def test_copies_of_one_point_are_not_their_own_neighbours():
-    points = torch.ones(300, 3)
+FEATURES = {
+    "a curved sheet": lambda: (torch.rand(600, 2) @ torch.randn(2, 40) * 3).sin(),
+    "a flat sheet, whose shadow is itself": lambda: torch.rand(600, 2) @ torch.randn(2, 40),
+    "tight clusters far apart": lambda: (
+        torch.randn(6, 1, 9).mul(1e4).add(torch.randn(6, 100, 9) / 100).flatten(0, 1)
+    ),
+    "a lattice in three of the axes": lambda: torch.nn.functional.pad(lattice(1, 600)[0], (2, 2)),
+    "one point": lambda: torch.full((600, 20), 0.3),
+    "values whose sums overflow": lambda: torch.cat(
+        [torch.rand(590, 5), torch.full((10, 5), 3e38)]
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", FEATURES)
+def test_no_neighbour_is_lost_above_three_dimensions(kind):
+    points = FEATURES[kind]()
+    query = points[::13]
+    distances, indices = ops.knn(query, points, 6)
+    expected = in_float64(ops.knn, query, points, 6).distances.float()
+    torch.testing.assert_close(distances, expected, rtol=1e-5, atol=0)
+    assert (indices.diff(dim=1)[distances.diff(dim=1) == 0] > 0).all()
+
+
+@pytest.mark.parametrize("dimension", [2, 7])
+def test_spoiled_features_give_nan_where_they_matter(dimension):
+    query, points = torch.rand(2, 5, dimension), torch.rand(2, 200, dimension)
+    points[0, 150, 1], query[1, 3, 0] = torch.inf, torch.nan
+    distances, indices = ops.knn(query, points, 2)
+    assert distances.isnan().all(2).tolist() == [[True] * 5, [False, False, False, True, False]]
+    same(indices == -1, distances.isnan())
+
+
+def test_gradients_in_any_dimension():
+    query, points = (torch.rand(2, n, 6, dtype=torch.float64, requires_grad=True) for n in (4, 9))
+    call = lambda a, b: ops.knn(a, b, 3).distances  # noqa: E731
+    assert torch.autograd.gradcheck(call, (query, points), fast_mode=True, nondet_tol=1e-12)
+    assert torch.autograd.gradgradcheck(call, (query, points), fast_mode=True, nondet_tol=1e-12)
+
+
+@pytest.mark.parametrize("size", [300, pytest.param(2048, marks=pytest.mark.large)])
+def test_copies_of_one_point_are_not_their_own_neighbours(size):
+    points = torch.ones(size, 3)
     distances, indices = ops.knn(points, points, 5, exclude_self=True)
     assert (distances == 0).all()
     assert indices[2].tolist() == [0, 1, 3, 4, 5]

@@ -9,7 +9,14 @@ import torch
 from p2s_fast import ops
 from tests.conftest import GPU
 from tests.emulator.library import op_names
-from tests.ops.support import CALLS, DIFFERENTIABLE, close, gradients, same
+from tests.ops import support
+from tests.ops.support import DIFFERENTIABLE, close, gradients, same
+
+CALLS = support.CALLS | {
+    "farthest_points": lambda a, b: ops.gather(a + b, ops.farthest_points(a, 7)),
+    "spatial_index": lambda a, b: ops.chamfer(a, ops.spatial_index(b)),
+    "features": lambda a, b: ops.knn(torch.cat([a, b], 2), torch.cat([b, a], 2), 3).distances,
+}
 
 
 def raw_arguments(device):
@@ -29,7 +36,7 @@ def raw_arguments(device):
         "pair_gradients": (c, c, None, lengths, *pairs, rand(2), False, True, False),
         "farthest_points": (fixed, lengths, tree, 4),
         "emd": (a, b, None, None),
-        "surface": (a, indices, b, lengths),
+        "surface": (b, a, lengths, tree, 4),
         "surface_backward": (c, indices, fixed, lengths, c, c, rand(2, 9), None),
         "mean_shift": (a, b, None, None, None, tree, 0.3),
         "mean_shift_backward": (c, fixed, None, None, tree, 0.3, c, rand(2, 9, 2), c, True),
