@@ -31,6 +31,10 @@ def _step(a: Tensor, b: Tensor) -> Outputs:
 
 CHECKS: dict[str, Callable[[Tensor, Tensor], Outputs]] = {
     "knn": lambda a, b: ops.knn(a, b, 16),
+    "knn of features": lambda a, b: ops.knn(torch.cat([a, a * b], 2), torch.cat([b, a], 2), 20),
+    "ball_query": lambda a, b: ops.ball_query(a, b, 0.2, 8, by_index=True).indices,
+    "farthest_points": lambda a, b: ops.farthest_points(a, 50),
+    "spatial_index": lambda a, b: ops.knn(a, ops.spatial_index(b), 16),
     "nearest": ops.nearest,
     "chamfer": ops.chamfer,
     "hausdorff": ops.hausdorff,

@@ -75,7 +75,8 @@ inline unsigned __ballot_sync(unsigned mask, int vote, int site = __builtin_LINE
 
 inline int __reduce_max_sync(unsigned mask, int value, int site = __builtin_LINE()) {
   const uint64_t* posted = emulator::exchange(mask, unsigned(value), site);
-  for (int lane = 0; lane < 32; ++lane) value = int(posted[lane]) > value ? int(posted[lane]) : value;
+  for (int lane = 0; lane < 32; ++lane)
+    value = int(posted[lane]) > value ? int(posted[lane]) : value;
   return value;
 }
 inline int __reduce_min_sync(unsigned mask, int value, int site = __builtin_LINE()) {

@@ -7,6 +7,7 @@ from p2s_fast import ops
 from p2s_fast.errors import InputError
 
 A = torch.rand(2, 10, 3)
+INDEX = ops.spatial_index(A)
 HUGE = torch.zeros(1, 1, 3).expand(1, 2**31, 3)
 
 
@@ -26,6 +27,21 @@ HUGE = torch.zeros(1, 1, 3).expand(1, 2**31, 3)
         (lambda: ops.knn(A, A, 11), "k = 11 needs at least 11 points, got 10"),
         (lambda: ops.knn(A, A, 0), "k must be a whole number of at least 1, got 0"),
         (lambda: ops.knn(A, A, 2049), "k must be at most 1024, got 2049"),
+        (
+            lambda: ops.knn(*[HUGE[:, : 2**24]] * 2, 1024),
+            "1 x 16777216 queries with k = 1024; split",
+        ),
+        (lambda: ops.knn(*[HUGE[:, :4, :1].expand(1, 4, 5000)] * 2, 1), "1 to 4096, got 5000"),
+        (
+            lambda: ops.normals(HUGE[:, : 2**29].expand(5, -1, -1)),
+            "in all, got 5 x 536870912; split",
+        ),
+        (lambda: ops.ball_query(A, A, -1, 3), "radius must be positive, got -1"),
+        (lambda: ops.farthest_points(A, 11), "n = 11 needs at least 11 points, got 10"),
+        (lambda: ops.farthest_points(A, 2.5), "n must be a whole number of at least 1, got 2.5"),
+        (lambda: ops.gather(A, torch.zeros(2, 4)), "got [2, 10, 3] and torch.float32 of [2, 4]"),
+        (lambda: ops.spatial_index(A[..., :2]), "[B, N, 3] or [N, 3], got [2, 10, 2]"),
+        (lambda: ops.normals(INDEX, 3, lengths=torch.ones(2)), "its own lengths, got lengths too"),
         (lambda: ops.normals(A), "k = 16 needs at least 17 points, got 10"),
         (lambda: ops.curvature(A, 3, normals=A[0]), "normals must have shape [2, 10, 3], got [10,"),
         (lambda: ops.emd(A, A[:, :9]), "got 10 and 9; sample both to one size"),

@@ -63,3 +63,11 @@ def test_short_clouds_use_the_neighbours_that_they_have():
     close(normals[0, :9], ops.normals(points[0, :9], 8))
     assert normals[1, 0].isnan().all()
     assert (normals[:, 9:] == 0).all()
+
+
+def test_signs_follow_the_rule_and_change_no_curvature():
+    points = torch.rand(60, 3)
+    normals = ops.normals(points)
+    assert (normals.gather(1, normals.abs().argmax(1, keepdim=True)) > 0).all()
+    signs = torch.randint(2, (60, 1)) * 2 - 1
+    close(ops.curvature(points, normals=normals * signs), ops.curvature(points))

@@ -1,17 +1,21 @@
 """That the benchmarks run and compare like with like. No time is asserted."""
 
+from importlib.util import find_spec
+
 import pytest
 import torch
 
-from benchmarks import attack, kernels, timing
+from benchmarks import attack, kernels, summary, timing
 
 
-def test_every_op_agrees_with_a_peer():
-    rows = list(kernels.rows(torch.device("cpu"), batch=2, size=64, slow_peers=False, budget=0))
-    assert {row.workload for row in rows if row.seconds and row.name != timing.OURS} == {
-        row.workload for row in rows
-    }
-    assert [row for row in rows if row.note.startswith("DISAGREES")] == []
+def test_every_op_agrees_with_a_peer(tmp_path):
+    rows = list(kernels.rows(torch.device("cpu"), ["1x64"], budget=0, left_out=["pykeops"]))
+    unopposed = set() if find_spec("fpsample") else {"sampling"}
+    assert set(summary.fastest_peers(rows)) == {row.workload for row in rows} - unopposed
+    assert [row for row in rows if row.note.startswith(("DISAGREES", "FAILED"))] == []
+    assert "geometric mean" in summary.table(rows)
+    summary.draw(rows, tmp_path / "times.png")
+    assert (tmp_path / "times.png").stat().st_size > 0
 
 
 def test_a_peer_that_disagrees_is_named():
