@@ -69,7 +69,8 @@ struct WarpList {
 
 // kDim is 3, or 0 for a dimension known only at run time.
 template <class T, int kDim>
-__global__ void __launch_bounds__(kPairsThreads, 2) all_pairs_kernel(const Knn<T> job) {
+__global__ void __launch_bounds__(kPairsThreads, sizeof(T) == 4 ? 2 : 1)
+    all_pairs_kernel(const Knn<T> job) {
   PairsMemory<T>& memory = *shared_memory<PairsMemory<T>>();
   const Clouds<T> query = job.query.clouds, points = job.points.clouds;
   const Tile tile = tile_at(query, kPairsRows, blockIdx.x);

@@ -32,7 +32,7 @@ struct Block {
 };
 
 template <class T, bool kNamed>
-__global__ void __launch_bounds__(kPacketThreads) tree_kernel(const Nearest<T> job) {
+__global__ void __launch_bounds__(kPacketThreads, 1) tree_kernel(const Nearest<T> job) {
   const Block<T> block(job);
   const auto [cloud, first] = block.tile();
   const double share =

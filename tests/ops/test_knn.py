@@ -95,7 +95,7 @@ def test_copies_of_one_point_are_not_their_own_neighbours(size):
     distances, indices = ops.knn(points, points, 5, exclude_self=True)
     assert (distances == 0).all()
     assert indices[2].tolist() == [0, 1, 3, 4, 5]
-    assert indices[299].tolist() == [0, 1, 2, 3, 4]
+    assert indices[-1].tolist() == [0, 1, 2, 3, 4]
 
 
 def test_spare_places_cannot_pass_for_matches():
