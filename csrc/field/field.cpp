@@ -27,7 +27,8 @@ std::tuple<Tensor, Tensor> mean_shift_backward(Tensor query, Tensor points,
                                                MaybeTensor query_lengths,
                                                MaybeTensor points_lengths, MaybeTensor points_index,
                                                double sigma, Tensor offsets, Tensor normalisers,
-                                               Tensor upstream, bool for_points) {
+                                               Tensor upstream, MaybeTensor for_normalisers,
+                                               bool for_points) {
   return with_precision(query, [&](auto zero) {
     using T = decltype(zero);
     Call call(query);
@@ -39,6 +40,8 @@ std::tuple<Tensor, Tensor> mean_shift_backward(Tensor query, Tensor points,
     job.offsets = call.input<T>("offsets", offsets, {from.batch, from.size, 3});
     job.normalisers = call.input<T>("normalisers", normalisers, {from.batch, from.size, 2});
     job.upstream = call.input<T>("upstream", upstream, {from.batch, from.size, 3});
+    job.for_normalisers =
+        call.input<T>("for_normalisers", for_normalisers, {from.batch, from.size, 2});
     Tensor query_gradient, points_gradient;
     job.gradient = call.output<T>(query_gradient, {from.batch, from.size, 3});
     T* const gradient = call.output<T>(points_gradient, {to.batch, for_points ? to.size : 0, 3});
@@ -65,7 +68,8 @@ P2S_SCHEMAS(library) {
   library.def(
       "mean_shift_backward(Tensor query, Tensor points, Tensor? query_lengths, "
       "Tensor? points_lengths, Tensor? points_index, float sigma, Tensor offsets, "
-      "Tensor normalisers, Tensor upstream, bool for_points) -> (Tensor, Tensor)");
+      "Tensor normalisers, Tensor upstream, Tensor? for_normalisers, bool for_points) "
+      "-> (Tensor, Tensor)");
 }
 
 P2S_KERNELS(library) {

@@ -89,7 +89,7 @@ template <class V>
 struct QueryTerms {
   Vec3<V> position;
   Vec3<V> upstream;  // divided by the sum of weights
-  V along_mean;      // its product with the field there
+  V along_mean;      // its product with the field there, less the slope in the sum of weights
   V nearest;
 
   // One pair's share of the point's gradient. The field depends on p - q alone, so the query's
@@ -109,12 +109,13 @@ template <class T>
 struct QueryGradient {
   Index<T> query, points;
   Gaussian<T> gaussian;
-  const T* offsets;      // [B, N, 3]
-  const T* normalisers;  // [B, N, 2]
-  const T* upstream;     // [B, N, 3]
-  T* gradient;           // [B, N, 3]
-  QueryTerms<T>* terms;  // [B, N], for the points' gradient; or null
-  T* radii;              // [B, N], with them: how far from each query points have weight
+  const T* offsets;          // [B, N, 3]
+  const T* normalisers;      // [B, N, 2]
+  const T* upstream;         // [B, N, 3]
+  const T* for_normalisers;  // [B, N, 2] or null; the nearest counts as a constant
+  T* gradient;               // [B, N, 3]
+  QueryTerms<T>* terms;      // [B, N], for the points' gradient; or null
+  T* radii;                  // [B, N], with them: how far from each query points have weight
 
   P2S_INLINE Clouds<T> rows() const { return query.clouds; }
 };

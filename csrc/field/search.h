@@ -110,6 +110,8 @@ P2S_PACKET void run_packet(const QueryGradient<T>& job, int64_t cloud, int first
     const Vec3<V> scaled = packet.gather_points(job.upstream + 3 * start) * inverse_weight;
     terms = {packet.position, scaled, dot(scaled, packet.gather_points(job.offsets + 3 * start)),
              packet.gather(job.normalisers + 2 * start, 2)};
+    if (job.for_normalisers)
+      terms.along_mean -= packet.gather(job.for_normalisers + 2 * start + 1, 2);
     bound = terms.nearest + job.gaussian.reach(tree.count);
     total = sum_within(tree, packet.position, bound, [&](int place) P2S_INLINE_LAMBDA {
       return terms.share(job.gaussian, tree.template point<V>(place));

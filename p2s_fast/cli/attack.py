@@ -1,5 +1,6 @@
 """Attack a dataset, print the paper's metrics, and store the run."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -7,12 +8,13 @@ from p2s_fast.cli.options import add_device
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog = (
-        "example: p2s attack test.npz --victim pointnet.safetensors --limit 64 --out run"
-    )
+    parser.epilog = "example: p2s attack test.npz --victim pointnet --limit 64 --out run"
     add = parser.add_argument
     add("data", type=Path, help="an .npz file with points [S, N, 3] and labels [S]")
-    add("--victim", required=True, help="a PointNet checkpoint, or the bundled name demo")
+    add("--victim", required=True, help="pointnet, dgcnn, demo, a checkpoint, or module:function")
+    add("--channels-first", action="store_true", help="your own model takes [B, 3, N]")
+    add("--swap-yz", action="store_true", help="the victim expects another up axis than the data")
+    add("--neighbours", type=int, metavar="K", help="of a public DGCNN checkpoint (default: 20)")
     add("--attack", type=str.lower, default="p2s", help="p2s (the default) or ifgm")
     add("--out", type=Path, required=True, help="a new or empty folder for the run")
     add("--limit", type=int, metavar="N", help="take only the first N clouds")
@@ -26,7 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    from p2s_fast import attacks, data, runs, victims
+    from p2s_fast import attacks, data, runs
     from p2s_fast.cli.progress import Bar
     from p2s_fast.experiments import tables
 
@@ -34,8 +36,11 @@ def run(options: Namespace) -> int:
     attack = attacks.named(options.attack, **settings)
     device = runs.choose_device(options.device)
     dataset = data.read_dataset(options.data, options.limit)
-    victim = victims.load(options.victim).to(device)
+    handling = {name: vars(options)[name] for name in ("channels_first", "swap_yz", "neighbours")}
+    victim = runs.named_victim(options.victim, device, **handling)
     with runs.new_folder(options.out), Bar() as bar:
+        if advice := runs.axis_advice(victim, dataset, device):
+            print(f"p2s: warning: {advice}", file=sys.stderr)
         finished = runs.attack_dataset(
             attack,
             victim,
@@ -47,7 +52,7 @@ def run(options: Namespace) -> int:
             progress=bar,
         )
         sources = {"data": str(options.data), "limit": options.limit, "victim": options.victim}
-        runs.write(finished, options.out, sources)
+        runs.write(finished, options.out, sources | handling)
     print(tables.outcome(finished.summary))
     print(f"\nRun saved in {options.out}")
     return 0

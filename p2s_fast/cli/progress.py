@@ -1,14 +1,32 @@
-"""Clean accuracy as soon as it is known, then a progress bar on a terminal."""
+"""What commands say while they work."""
 
-from contextlib import ExitStack
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 from p2s_fast.attacks import Progress
 from p2s_fast.experiments.tables import accuracy_line
 
 
+@contextmanager
+def logging_to_terminal(package: str) -> Iterator[None]:
+    """Shows the package's messages on stderr, above any progress bar."""
+    logger, handler = logging.getLogger(package), logging.StreamHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with logging_redirect_tqdm([logger]):
+            yield
+    finally:
+        logger.removeHandler(handler)
+
+
 class Bar(Progress, ExitStack):
+    """Clean accuracy as soon as it is known, then a progress bar on a terminal."""
+
     def begin(self, clouds: int, correct: int, attacked: int) -> None:
         print(accuracy_line(correct, clouds), flush=True)
         # Clouds finish a batch at a time, so the rate is the overall one.

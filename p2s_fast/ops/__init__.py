@@ -3,7 +3,8 @@
 from p2s_fast.ops.arguments import SpatialIndex
 from p2s_fast.ops.backend import BuildInfo, build_info, use_isa, use_reference
 from p2s_fast.ops.emd import MAX_EMD_POINTS, emd, emd_matching
-from p2s_fast.ops.field import mean_shift
+from p2s_fast.ops.field import density, mean_shift
+from p2s_fast.ops.grouping import group_max, leaky_pool
 from p2s_fast.ops.index import spatial_index
 from p2s_fast.ops.knn import Neighbours, ball_query, knn
 from p2s_fast.ops.nearest import chamfer, hausdorff, nearest, nearest_both_ways
@@ -25,13 +26,16 @@ __all__ = [
     "build_info",
     "chamfer",
     "curvature",
+    "density",
     "emd",
     "emd_matching",
     "farthest_points",
     "gather",
     "geometric_regularity",
+    "group_max",
     "hausdorff",
     "knn",
+    "leaky_pool",
     "linear_max",
     "mean_shift",
     "nearest",

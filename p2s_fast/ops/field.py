@@ -1,14 +1,15 @@
-"""The mean-shift field."""
+"""The Gaussian density of a cloud, and its mean-shift field."""
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from p2s_fast import reference
 from p2s_fast.errors import check_positive
 from p2s_fast.ops.arguments import Cloud, as_pair
-from p2s_fast.ops.backend import fake, kernels
+from p2s_fast.ops.backend import fake, kernels, using_reference
 from p2s_fast.ops.kernel import Kernel
 
 
@@ -29,6 +30,26 @@ def mean_shift(
     return a.restore(_kernel(a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, sigma)[0])
 
 
+def density(
+    query: Cloud,
+    points: Cloud,
+    sigma: float,
+    *,
+    query_lengths: Tensor | None = None,
+    points_lengths: Tensor | None = None,
+) -> Tensor:
+    """[B, N]: mean_j exp(-|p_j - q|² / 2 sigma²)."""
+    a, b = as_pair(("query", "points"), query, points, query_lengths, points_lengths)
+    sigma = check_positive("sigma", sigma)
+    if using_reference():
+        return a.restore(reference.density(a.points, b.points, a.lengths, b.lengths, sigma))
+    offsets, sums = _kernel(a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, sigma)
+    counts = b.points.shape[1] if b.lengths is None else b.lengths.clamp(min=1)[:, None]
+    # Sums are relative to the nearest point's weight. The field is NaN wherever this should be.
+    base = (sums[..., 0].detach() * (-0.5 / sigma**2)).exp() + 0 * offsets[..., 0].detach()
+    return a.restore(sums[..., 1] * (base / counts))
+
+
 @fake("mean_shift")
 def _fake(query: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
     return query.new_empty(query.shape), query.new_empty((*query.shape[:2], 2))
@@ -42,16 +63,19 @@ def _fake_backward(query: Tensor, points: Tensor, *options: Any) -> tuple[Tensor
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     ctx.sigma = inputs[6]
-    ctx.mark_non_differentiable(output[1])
+    ctx.set_materialize_grads(False)
     ctx.save_for_backward(*inputs[:4], inputs[5], *output)
 
 
 @once_differentiable
-def _backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+def _backward(
+    ctx: Any, upstream: Tensor | None, for_sums: Tensor | None
+) -> tuple[Tensor | None, ...]:
     *clouds, offsets, normalisers = ctx.saved_tensors
+    upstream = torch.zeros_like(offsets) if upstream is None else upstream
     for_points = ctx.needs_input_grad[1]
     query_gradient, points_gradient = kernels.mean_shift_backward(
-        *clouds, ctx.sigma, offsets, normalisers, upstream, for_points
+        *clouds, ctx.sigma, offsets, normalisers, upstream, for_sums, for_points
     )
     return query_gradient, points_gradient if for_points else None, *[None] * 5
 

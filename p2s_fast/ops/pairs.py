@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from p2s_fast import reference
-from p2s_fast.ops.backend import fake, kernels
+from p2s_fast.ops.backend import fake, kernels, sums_in_torch
 
 
 def pair_gradients(
@@ -24,11 +23,7 @@ def pair_gradients(
     The loss is Σ weight |p - q|², plus `upstream` [B] times each direction's mean distance. Weights
     of shape [B, N, k, D] are instead the gradient of each p - q itself.
     """
-    # The kernel has no gradient of its own, and on a GPU the order of its sums varies.
-    in_torch = torch.is_grad_enabled() or (
-        clouds[0].is_cuda and torch.are_deterministic_algorithms_enabled()
-    )
-    run = reference.pair_gradients if in_torch else kernels.pair_gradients
+    run = reference.pair_gradients if sums_in_torch(clouds[0]) else kernels.pair_gradients
     for_a, for_b = needed[:2]
     a, b = run(*clouds, *lengths, *indices, *weights, upstream, squared, for_a, for_b)
     return a if for_a else None, b if for_b else None

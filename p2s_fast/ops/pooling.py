@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from p2s_fast import reference
 from p2s_fast.errors import InputError
@@ -50,8 +51,16 @@ def _backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, Ten
     if ctx.needs_input_grad[0]:
         for_features = kernels.linear_max_backward(features, weight, winners, upstream)
     if ctx.needs_input_grad[1]:
-        winning = features.gather(1, winners[..., None].expand(-1, -1, features.shape[2]))
-        for_weight = (winning * upstream[..., None]).sum(0)
+        starts = torch.arange(len(winners), device=winners.device) * features.shape[1]
+        bags = torch.arange(len(weight), device=winners.device) * len(winners)
+        # A bag for each channel, of the row that won it in each cloud.
+        for_weight = embedding_bag(
+            (winners.T + starts).flatten(),
+            features.flatten(0, 1),
+            bags,
+            mode="sum",
+            per_sample_weights=upstream.T.flatten(),
+        )
     return for_features, for_weight
 
 

@@ -7,7 +7,8 @@ in memory.
 
 from p2s_fast.reference.clouds import gather
 from p2s_fast.reference.emd import emd
-from p2s_fast.reference.field import mean_shift, p2s_step
+from p2s_fast.reference.field import density, mean_shift, p2s_step
+from p2s_fast.reference.grouping import group_max, group_max_backward, leaky_pool
 from p2s_fast.reference.neighbours import knn, nearest
 from p2s_fast.reference.pairs import pair_gradients
 from p2s_fast.reference.pooling import linear_max
@@ -15,10 +16,14 @@ from p2s_fast.reference.sampling import farthest_points
 from p2s_fast.reference.surface import surface
 
 __all__ = [
+    "density",
     "emd",
     "farthest_points",
     "gather",
+    "group_max",
+    "group_max_backward",
     "knn",
+    "leaky_pool",
     "linear_max",
     "mean_shift",
     "nearest",

@@ -25,6 +25,21 @@ def mean_shift(
     return without_padding(torch.where(sound[:, None, None], offsets, torch.nan), asking)
 
 
+def density(
+    query: Tensor,
+    points: Tensor,
+    query_lengths: Tensor | None,
+    points_lengths: Tensor | None,
+    sigma: float,
+) -> Tensor:
+    asking, offered = real_rows(query, query_lengths), real_rows(points, points_lengths)
+    query, points = without_padding(query, asking), without_padding(points, offered)
+    weights = (squared_distances(query, points) * (-0.5 / sigma**2)).exp() * offered[:, None]
+    sound = points.isfinite().flatten(1).all(1, keepdim=True) & query.isfinite().all(2)
+    means = torch.where(sound, weights.sum(2) / offered.sum(1, keepdim=True), torch.nan)
+    return torch.where(asking, means, 0)
+
+
 def p2s_step(
     points: Tensor,
     clean: Tensor,

@@ -1,17 +1,37 @@
-"""Classifiers to attack: [B, N, 3] to logits."""
+"""Classifiers to attack: [B, N, 3] to logits. docs/victims.md describes them."""
 
+from p2s_fast.victims.adapting import Adapted, imported, names_code
 from p2s_fast.victims.calling import Victim, borrowed, logits_of
-from p2s_fast.victims.checkpoints import bundled_names, load, save
-from p2s_fast.victims.fast import fast_form
-from p2s_fast.victims.pointnet import PointNet
+from p2s_fast.victims.checkpoints import PRECISIONS, bundled_names, load, save
+from p2s_fast.victims.fast import fast_form, training_form
+from p2s_fast.victims.models import (
+    ARCHITECTURES,
+    DGCNN,
+    Classifier,
+    PointConv,
+    PointNet,
+    PointNet2,
+    build,
+)
 
 __all__ = [
+    "ARCHITECTURES",
+    "DGCNN",
+    "PRECISIONS",
+    "Adapted",
+    "Classifier",
+    "PointConv",
     "PointNet",
+    "PointNet2",
     "Victim",
     "borrowed",
+    "build",
     "bundled_names",
     "fast_form",
+    "imported",
     "load",
     "logits_of",
+    "names_code",
     "save",
+    "training_form",
 ]

@@ -27,12 +27,13 @@ class NoHostTensors(TorchDispatchMode):
         return result
 
 
-def step_without_data(attack, targeted=False, meddle=lambda points: None):
+def step_without_data(attack, targeted=False, meddle=lambda points: None, name="pointnet-small"):
     """Tensors have no values here, so whatever reads one raises."""
-    fast = victims.fast_form(victims.PointNet(5).eval().to("meta"))
+    with torch.device("meta"):
+        fast = victims.fast_form(victims.build(name, 5))
     with FakeTensorMode(allow_non_fake_inputs=True):
         with torch.device("meta"):
-            clean, classes = torch.empty(4, 64, 3), torch.empty(4, dtype=torch.int64)
+            clean, classes = torch.empty(4, 512, 3), torch.empty(4, dtype=torch.int64)
             norms, done = torch.empty(4), torch.empty(4, dtype=torch.bool)
         state = attack.start(clean)
         slots = Slots(clean, classes, clean + 0, classes + 0, clean + 0, norms, done, state)
@@ -53,6 +54,13 @@ def step_without_data(attack, targeted=False, meddle=lambda points: None):
 def test_a_step_never_waits_for_the_host(attack, targeted, field):
     meddle = mock.Mock()
     step_without_data(dataclasses.replace(attack, field=field, budget=1), targeted, meddle)
+    meddle.assert_called_once()
+
+
+@pytest.mark.parametrize("name", victims.ARCHITECTURES)
+def test_no_built_in_victim_waits_for_the_host(name):
+    meddle = mock.Mock()
+    step_without_data(attacks.P2S(), meddle=meddle, name=name)
     meddle.assert_called_once()
 
 

@@ -70,6 +70,7 @@ CALLS = {
     "hausdorff_squared": lambda a, b, **n: ops.hausdorff(a, b, squared=True, directed=True, **n),
     "emd": ops.emd,
     "mean_shift": lambda a, b, **n: ops.mean_shift(a, b, 0.3, **query_lengths(**n)),
+    "density": lambda a, b, **n: ops.density(a, b, 0.3, **query_lengths(**n)),
     "normals": both_normals,
     "curvature": lambda a, b, a_lengths=None, b_lengths=None: (
         ops.curvature(a, 5, normals=b, lengths=a_lengths) + ops.curvature(b, 5, lengths=b_lengths)

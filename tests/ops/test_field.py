@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from scipy.spatial.distance import cdist
@@ -48,3 +50,9 @@ def test_gradients_across_several_tiles(dtype):
     expected = in_float64(gradients, call, query, points)
     for got, wanted in zip(gradients(call, query, points), expected, strict=True):
         close(got, wanted)
+
+
+def test_the_density_of_two_points():
+    points = torch.tensor([[0.0, 0, 0], [0, 2, 0]])
+    expected = [(1 + math.exp(-2)) / 2, (math.exp(-0.5) + math.exp(-2.5)) / 2]
+    close(ops.density(torch.tensor([[0.0, 0, 0], [1, 0, 0]]), points, 1), expected)

@@ -15,6 +15,7 @@ from tests.ops.support import DIFFERENTIABLE, close, gradients, same
 CALLS = support.CALLS | {
     "farthest_points": lambda a, b: ops.gather(a + b, ops.farthest_points(a, 7)),
     "spatial_index": lambda a, b: ops.chamfer(a, ops.spatial_index(b)),
+    "pooling": lambda a, b: ops.leaky_pool(ops.group_max(a, ops.knn(b, b, 3).indices), 0.2),
     "features": lambda a, b: ops.knn(torch.cat([a, b], 2), torch.cat([b, a], 2), 3).distances,
 }
 
@@ -39,8 +40,12 @@ def raw_arguments(device):
         "surface": (b, a, lengths, tree, 4),
         "surface_backward": (c, indices, fixed, lengths, c, c, rand(2, 9), None),
         "mean_shift": (a, b, None, None, None, tree, 0.3),
-        "mean_shift_backward": (c, fixed, None, None, tree, 0.3, c, rand(2, 9, 2), c, True),
+        "mean_shift_backward": (c, fixed, None, None, tree, 0.3, c, rand(2, 9, 2), c, fit[0], True),
         "p2s_step": (c, fixed, c, None, tree, 0.1, 0.5, 0.3, None, *fit, 1.0, False),
+        "group_max": (a, indices),
+        "group_max_backward": (c, indices[..., :3].int(), 9),
+        "leaky_pool": (a, 0.2),
+        "leaky_pool_backward": (c, 0.2, indices[:, 0, :3].int(), rand(2, 2, 3)),
         "linear_max": (a, rand(4, 3, grad=True)),
         "linear_max_backward": (c, rand(4, 3), indices[:, 0], rand(2, 4)),
     }

@@ -1,0 +1,87 @@
+#include "grouping/grouping.h"
+
+#include "common/binding.h"
+
+namespace p2s {
+namespace {
+
+std::tuple<Tensor, Tensor> group_max(Tensor features, Tensor indices) {
+  return with_precision(features, [&](auto zero) {
+    using T = decltype(zero);
+    Call call(features);
+    GroupMax<T> job{call.clouds<T>("features", features, std::nullopt, kAnySize)};
+    const int64_t batch = job.features.batch, dim = job.features.dim;
+    job.indices = call.input<int64_t>("indices", indices, {batch, kAnySize, kAnySize});
+    STD_TORCH_CHECK(indices.size(1) <= kMaxPoints && indices.size(2) <= kMaxPoints,
+                    "indices must have at most ", kMaxPoints, " groups, and members of each");
+    job.groups = {nullptr, nullptr, batch, int(indices.size(1)), int(dim)};
+    job.k = int(indices.size(2));
+    Tensor values, winners;
+    job.values = call.output<T>(values, {batch, job.groups.size, dim});
+    job.winners = call.output<int32_t>(winners, {batch, job.groups.size, dim});
+    call.run(job);
+    return std::tuple(values, winners);
+  });
+}
+
+Tensor group_max_backward(Tensor upstream, Tensor winners, int64_t size) {
+  return with_precision(upstream, [&](auto zero) {
+    using T = decltype(zero);
+    Call call(upstream);
+    const Clouds<T> groups = call.clouds<T>("upstream", upstream, std::nullopt, kAnySize);
+    STD_TORCH_CHECK(size >= 0 && size <= kMaxPoints, "size must be from 0 to ", kMaxPoints);
+    Tensor gradient;
+    const GroupMaxGradient<T> job{
+        groups, call.input<int32_t>("winners", winners, {groups.batch, groups.size, groups.dim}),
+        int(size), call.output<T>(gradient, {groups.batch, size, groups.dim})};
+    torch::stable::zero_(gradient);
+    call.run(job);
+    return gradient;
+  });
+}
+
+std::tuple<Tensor, Tensor> leaky_pool(Tensor features, double slope) {
+  return with_precision(features, [&](auto zero) {
+    using T = decltype(zero);
+    Call call(features);
+    const Clouds<T> clouds = call.clouds<T>("features", features, std::nullopt, kAnySize);
+    Tensor values, winners;
+    call.run(LeakyPool<T>{clouds, T(slope), call.output<T>(values, {clouds.batch, 2, clouds.dim}),
+                          call.output<int32_t>(winners, {clouds.batch, clouds.dim})});
+    return std::tuple(values, winners);
+  });
+}
+
+Tensor leaky_pool_backward(Tensor features, double slope, Tensor winners, Tensor upstream) {
+  return with_precision(features, [&](auto zero) {
+    using T = decltype(zero);
+    Call call(features);
+    const Clouds<T> clouds = call.clouds<T>("features", features, std::nullopt, kAnySize);
+    Tensor gradient;
+    call.run(LeakyPoolGradient<T>{
+        clouds, T(slope), call.input<T>("upstream", upstream, {clouds.batch, 2, clouds.dim}),
+        call.input<int32_t>("winners", winners, {clouds.batch, clouds.dim}),
+        call.output<T>(gradient, {clouds.batch, clouds.size, clouds.dim})});
+    return gradient;
+  });
+}
+
+}  // namespace
+
+P2S_SCHEMAS(library) {
+  library.def("group_max(Tensor features, Tensor indices) -> (Tensor, Tensor)");
+  library.def("group_max_backward(Tensor upstream, Tensor winners, SymInt size) -> Tensor");
+  library.def("leaky_pool(Tensor features, float slope) -> (Tensor, Tensor)");
+  library.def(
+      "leaky_pool_backward(Tensor features, float slope, Tensor winners, Tensor upstream) "
+      "-> Tensor");
+}
+
+P2S_KERNELS(library) {
+  library.impl("group_max", TORCH_BOX(&group_max));
+  library.impl("group_max_backward", TORCH_BOX(&group_max_backward));
+  library.impl("leaky_pool", TORCH_BOX(&leaky_pool));
+  library.impl("leaky_pool_backward", TORCH_BOX(&leaky_pool_backward));
+}
+
+}  // namespace p2s

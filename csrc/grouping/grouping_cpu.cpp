@@ -1,0 +1,100 @@
+// Channels in lanes; those left over go one by one.
+#include "common/rows_cpu.h"
+#include "grouping/grouping.h"
+
+namespace p2s {
+
+typedef int32_t HalfIndices __attribute__((vector_size(kVectorBytes / 2)));
+
+template <class T>
+struct Run<T, Lanes<T>> {
+  using Indices = IndexLanes<T>;
+  using Stored = std::conditional_t<sizeof(T) == 4, Indices, HalfIndices>;
+
+  P2S_INLINE static Lanes<T> load(const T* from) { return load_lanes<Lanes<T>>(from); }
+  P2S_INLINE static void store(T* to, Lanes<T> values) { store_lanes(to, values); }
+  P2S_INLINE static Indices load_indices(const int32_t* from) {
+    return __builtin_convertvector(load_lanes<Stored>(from), Indices);
+  }
+  P2S_INLINE static void store_indices(int32_t* to, Indices values) {
+    store_lanes(to, __builtin_convertvector(values, Stored));
+  }
+};
+
+template <Isa isa, class T>
+void run_cpu(const GroupMax<T>& shared_job) {
+  constexpr int kRuns = 4;
+  parallel_rows(shared_job.groups, [&](int64_t cloud, int first, int end) {
+    const GroupMax<T> job = shared_job;  // A copy that no store can alias stays in registers.
+    for (int group = first; group < end; ++group) {
+      int channel = 0;
+      for (; channel + kRuns * kLanes<T> <= job.groups.dim; channel += kRuns * kLanes<T>) {
+        job.template pool<Lanes<T>, kRuns>(cloud, group, channel);
+      }
+      for (; channel < job.groups.dim; ++channel) job.template pool<T>(cloud, group, channel);
+    }
+  });
+}
+
+// A task owns some channels of one cloud, so the order of sums is fixed.
+template <Isa isa, class T>
+void run_cpu(const GroupMaxGradient<T>& shared_job) {
+  constexpr int kChannels = 64;
+  const int parts = blocks_of(shared_job.upstream.dim, kChannels);
+  parallel_for(shared_job.upstream.batch * parts, [&](int64_t task) {
+    const GroupMaxGradient<T> job = shared_job;
+    const int first = int(task % parts) * kChannels,
+              end = lesser(first + kChannels, job.upstream.dim);
+    for (int group = 0; group < job.upstream.size; ++group) {
+      for (int channel = first; channel < end; ++channel) {
+        job.spread(task / parts, group, channel, [](T* sum, T amount) { *sum += amount; });
+      }
+    }
+  });
+}
+
+// A task reads long stretches of each row, which the processor can fetch ahead.
+template <Isa isa, class T>
+void run_cpu(const LeakyPool<T>& shared_job) {
+  constexpr int kChannels = 512;
+  const int parts = blocks_of(shared_job.features.dim, kChannels);
+  parallel_for(shared_job.features.batch * parts, [&](int64_t task) {
+    const LeakyPool<T> job = shared_job;
+    const int64_t cloud = task / parts;
+    const int first = int(task % parts) * kChannels,
+              end = lesser(first + kChannels, job.features.dim);
+    const auto pool = [&](auto zero, int channel, int runs, int width) {
+      using Sum = Pooled<T, decltype(zero)>;
+      Sum sums[kChannels / kLanes<T>];
+      for (int run = 0; run < runs; ++run) sums[run] = Sum::empty();
+      for (int row = 0; runs > 0 && row < job.features.size; ++row) {
+        for (int run = 0; run < runs; ++run) job.take(sums[run], cloud, row, channel + run * width);
+      }
+      for (int run = 0; run < runs; ++run) job.store(cloud, channel + run * width, sums[run]);
+    };
+    const int spare = (end - first) % kLanes<T>;
+    pool(Lanes<T>{}, first, (end - first) / kLanes<T>, kLanes<T>);
+    pool(T{}, end - spare, spare, 1);
+  });
+}
+
+template <Isa isa, class T>
+void run_cpu(const LeakyPoolGradient<T>& shared_job) {
+  parallel_rows(shared_job.features, [&](int64_t cloud, int first, int end) {
+    const LeakyPoolGradient<T> job = shared_job;
+    for (int row = first; row < end; ++row) {
+      int channel = 0;
+      for (; channel + kLanes<T> <= job.features.dim; channel += kLanes<T>) {
+        job.template fill<Lanes<T>>(cloud, row, channel);
+      }
+      for (; channel < job.features.dim; ++channel) job.template fill<T>(cloud, row, channel);
+    }
+  });
+}
+
+P2S_INSTANTIATE_CPU(GroupMax);
+P2S_INSTANTIATE_CPU(GroupMaxGradient);
+P2S_INSTANTIATE_CPU(LeakyPool);
+P2S_INSTANTIATE_CPU(LeakyPoolGradient);
+
+}  // namespace p2s

@@ -1,0 +1,89 @@
+"""Pooling features over groups of points, without the array of each group's members."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from p2s_fast import reference
+from p2s_fast.errors import InputError, check_number
+from p2s_fast.ops.arguments import as_batch, as_tensor
+from p2s_fast.ops.backend import fake, kernels, sums_in_torch
+from p2s_fast.ops.kernel import Kernel
+
+
+def group_max(features: Tensor, indices: Tensor) -> Tensor:
+    """[B, N, C]: `gather(features, indices).amax(2)` for [B, M, C] and [B, N, k].
+
+    Index -1 is passed over, and a group of nothing else gets -inf.
+    """
+    cloud, shape = (
+        as_batch("features", features, any_dimension=True),
+        as_tensor("indices", indices).shape,
+    )
+    if len(shape) != features.ndim or shape[-1] == 0:
+        raise InputError(f"indices must have shape [B, N, k] with k > 0, got {list(shape)}")
+    indices = cloud.companion("indices", indices, shape[-2:], torch.int64)
+    return cloud.restore(_group_max(cloud.points, indices)[0])
+
+
+def leaky_pool(features: Tensor, slope: float) -> Tensor:
+    """[B, 2, C]: the maximum and the mean, over points, of a leaky ReLU of [B, N, C]."""
+    cloud = as_batch("features", features, any_dimension=True)
+    if not 0 <= check_number("slope", slope) <= 1:
+        raise InputError(f"slope must be from 0 to 1, got {slope}")
+    if features.shape[-2] == 0:
+        raise InputError("features must have at least one point, got none")
+    return cloud.restore(_leaky_pool(cloud.points, float(slope))[0])
+
+
+@fake("group_max")
+def _fake_max(features: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
+    shape = (*indices.shape[:2], features.shape[2])
+    return features.new_empty(shape), features.new_empty(shape, dtype=torch.int32)
+
+
+@fake("group_max_backward")
+def _fake_max_backward(upstream: Tensor, winners: Tensor, size: int) -> Tensor:
+    return upstream.new_empty((upstream.shape[0], size, upstream.shape[2]))
+
+
+@fake("leaky_pool")
+def _fake_pool(features: Tensor, slope: float) -> tuple[Tensor, Tensor]:
+    batch, _, channels = features.shape
+    winners = features.new_empty((batch, channels), dtype=torch.int32)
+    return features.new_empty((batch, 2, channels)), winners
+
+
+@fake("leaky_pool_backward")
+def _fake_pool_backward(features: Tensor, *_: Any) -> Tensor:
+    return features.new_empty(features.shape)
+
+
+def _save_max(ctx: Any, inputs: tuple[Tensor, Tensor], output: tuple[Tensor, Tensor]) -> None:
+    ctx.size = inputs[0].shape[1]
+    ctx.save_for_backward(output[1])
+    ctx.set_materialize_grads(False)
+
+
+def _max_backward(ctx: Any, upstream: Tensor | None, _: None) -> tuple[Tensor | None, None]:
+    if upstream is None:
+        return None, None
+    run = reference.group_max_backward if sums_in_torch(upstream) else kernels.group_max_backward
+    return run(upstream, ctx.saved_tensors[0], ctx.size), None
+
+
+def _save_pool(ctx: Any, inputs: tuple[Tensor, float], output: tuple[Tensor, Tensor]) -> None:
+    ctx.slope = inputs[1]
+    ctx.save_for_backward(inputs[0], output[1])
+
+
+@once_differentiable
+def _pool_backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor, None]:
+    features, winners = ctx.saved_tensors
+    return kernels.leaky_pool_backward(features, ctx.slope, winners, upstream), None
+
+
+_group_max = Kernel("group_max", reference.group_max, _save_max, _max_backward)
+_leaky_pool = Kernel("leaky_pool", reference.leaky_pool, _save_pool, _pool_backward)

@@ -1,0 +1,166 @@
+"""How each architecture is trained: as its public code does, or economically."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from p2s_fast import ops, victims
+from p2s_fast.errors import InputError, check_count, check_positive
+
+_WARM_UP = 0.08
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    epochs: int
+    optimiser: Literal["adam", "adamw", "sgd"]
+    rate: float
+    weight_decay: float
+    # "steps" takes 30% off the rate every `period` epochs, and "cosine" ends at a hundredth of it.
+    schedule: Literal["steps", "cosine", "one-cycle"]
+    period: int = 20
+    # Of the rate, for a T-Net's last layer. In full, its matrices swing wildly for many epochs.
+    tnet_share: float = 1.0
+    batch_size: int = 32
+    smoothing: float = 0.0
+    dropout: float = 0.4
+    scale: tuple[float, float] = (2 / 3, 3 / 2)
+    scale_each_axis: bool = True
+    shift: float = 0.2
+    point_dropout: float = 0.0  # the largest share of a cloud's points that is lost
+    # (thinning, share of the steps): early steps see only one point in `thinning`.
+    stages: tuple[tuple[int, float], ...] = ((1, 1.0),)
+    training_form: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("epochs", self.epochs)
+        check_count("batch_size", self.batch_size, least=2)
+        check_positive("rate", self.rate)
+
+    def make_optimiser(self, model: nn.Module) -> torch.optim.Optimizer:
+        """Each group has its `share` of the rate."""
+        groups: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
+        for name, parameter in model.named_parameters():
+            decays = self.optimiser != "adamw" or parameter.ndim > 1
+            ends_tnet = name.startswith("transforms.") and ".output." in name
+            groups[self.weight_decay * decays, self.tnet_share if ends_tnet else 1].append(
+                parameter
+            )
+        listed = [
+            {"params": group, "weight_decay": decay, "share": share}
+            for (decay, share), group in groups.items()
+        ]
+        if self.optimiser == "sgd":
+            return torch.optim.SGD(listed, momentum=0.9)
+        if self.optimiser == "adam":
+            return torch.optim.Adam(listed, fused=True)
+        return torch.optim.AdamW(listed, betas=(0.9, 0.99), fused=True)
+
+    def rate_at(self, progress: float) -> float:
+        """`progress` is the share of all steps that is behind."""
+        if self.schedule == "steps":
+            return self.rate * math.pow(0.7, progress * self.epochs // self.period)
+        if self.schedule == "cosine":
+            return self.rate * (0.505 + 0.495 * math.cos(math.pi * progress))
+        return self.rate * min(0.04 + progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+
+    def thinning_at(self, progress: float) -> int:
+        for thinning, share in self.stages:
+            if (progress := progress - share) < 0:
+                return thinning
+        return self.stages[-1][0]
+
+    def augment(self, points: Tensor) -> Tensor:
+        """Shuffles, scales and shifts each cloud; a lost point becomes a copy of the first."""
+        batch, size, _ = points.shape
+        points = points[:, torch.randperm(size, device=points.device)]
+        if self.point_dropout:
+            share = points.new_empty(batch, 1, 1).uniform_(0, self.point_dropout)
+            points = torch.where(torch.rand_like(points[..., :1]) < share, points[:, :1], points)
+        scale = points.new_empty(batch, 1, 3 if self.scale_each_axis else 1).uniform_(*self.scale)
+        return points * scale + points.new_empty(batch, 1, 3).uniform_(-self.shift, self.shift)
+
+
+def thinned(points: Tensor, thinning: int) -> Tensor:
+    """Farthest points keep a shape's extremes, which are what a maximum sees."""
+    if thinning == 1:
+        return points
+    return ops.gather(points, ops.farthest_points(points, max(1, points.shape[1] // thinning)))
+
+
+_YANX = Recipe(
+    epochs=200,
+    optimiser="adam",
+    rate=1e-3,
+    weight_decay=1e-4,
+    schedule="steps",
+    batch_size=24,
+    scale=(0.8, 1.25),
+    scale_each_axis=False,
+    shift=0.1,
+    point_dropout=0.875,
+)
+_PUBLISHED = {
+    "pointnet": _YANX,
+    "pointnet2": _YANX,
+    "dgcnn": Recipe(
+        epochs=250,
+        optimiser="sgd",
+        rate=0.1,
+        weight_decay=1e-4,
+        schedule="cosine",
+        smoothing=0.2,
+        dropout=0.5,
+    ),
+    "pointconv": Recipe(
+        epochs=400,
+        optimiser="sgd",
+        rate=0.01,
+        weight_decay=0.0,
+        schedule="steps",
+        period=30,
+        dropout=0.7,
+        scale_each_axis=False,
+        point_dropout=0.875,
+    ),
+}
+_QUICK_POINTNET = Recipe(
+    epochs=18,
+    optimiser="adamw",
+    rate=1.5e-3,
+    weight_decay=0.05,
+    schedule="one-cycle",
+    tnet_share=0.03,
+    smoothing=0.2,
+    dropout=0.2,
+    scale=(0.85, 1.15),
+    shift=0.02,
+    stages=((8, 0.55), (4, 0.37), (1, 0.08)),
+    training_form=True,
+)
+_QUICK_HIERARCHY = replace(
+    _QUICK_POINTNET, epochs=10, stages=((8, 0.55), (4, 0.39), (2, 0.045), (1, 0.015))
+)
+_QUICK = {
+    "pointnet": _QUICK_POINTNET,
+    "pointnet2": _QUICK_HIERARCHY,
+    "dgcnn": replace(
+        _QUICK_POINTNET, epochs=12, rate=2e-3, stages=((8, 0.6), (4, 0.3), (2, 0.06), (1, 0.04))
+    ),
+    "pointconv": _QUICK_HIERARCHY,
+}
+_BY_NAME = {"published": _PUBLISHED, "quick": _QUICK}
+
+
+def recipe_for(architecture: str, name: str = "published") -> Recipe:
+    for kind, value, known in (
+        ("architecture", architecture, victims.ARCHITECTURES),
+        ("recipe", name, _BY_NAME),
+    ):
+        if value not in known:
+            raise InputError(f"the {kind} must be one of {', '.join(known)}, got {value!r}")
+    return _BY_NAME[name][architecture.partition("-")[0]]

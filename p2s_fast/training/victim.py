@@ -1,0 +1,158 @@
+"""Trains a victim on a dataset, chooses its best epoch, and stores it."""
+
+import copy
+import hashlib
+import logging
+import math
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from p2s_fast import victims
+from p2s_fast.data import Dataset
+from p2s_fast.errors import InputError, check_count
+from p2s_fast.training.journal import Journal, journal_for
+from p2s_fast.training.recipes import Recipe, recipe_for, thinned
+from p2s_fast.training.stepper import Stepper
+
+_SECONDS_BETWEEN_SAVES = 60
+_MOST_CLASSES = 100_000
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Accuracies are those of the weights as they are stored."""
+
+    epoch: int
+    held_out_accuracy: float
+    test_accuracy: float | None
+
+
+@torch.no_grad()
+def accuracy(model: victims.Classifier, points: Tensor, labels: Tensor, thinning: int = 1) -> float:
+    form: Any = victims.fast_form(model)
+    device = next(model.parameters()).device
+    batches = points.split(4 if device.type == "cpu" else 64)
+    predicted = [form(thinned(batch.to(device), thinning), thinning).argmax(1) for batch in batches]
+    return float((torch.cat(predicted).cpu() == labels).double().mean())
+
+
+def train_victim(
+    architecture: str,
+    dataset: Dataset,
+    out: str | os.PathLike[str],
+    *,
+    recipe: Recipe | None = None,
+    test: Dataset | None = None,
+    holdout: float = 0.04,
+    precision: str = "float32",
+    seed: int = 0,
+    device: torch.device | str = "cpu",
+    notes: Mapping[str, Any] = {},
+) -> Outcome:
+    """Writes the epoch that does best on `holdout`, a share of `dataset`, to the new file `out`.
+
+    Called again after an interruption, it resumes. `test` is only ever measured.
+    """
+    out, recipe, device = Path(out), recipe or recipe_for(architecture), torch.device(device)
+    _check_output(out, precision)
+    classes = _count_classes(dataset)
+    kept, held = _split(len(dataset.labels), holdout, check_count("seed", seed, least=0))
+    digest = hashlib.sha256(dataset.points.contiguous().numpy().data)
+    digest.update(dataset.labels.contiguous().numpy().data)
+    settings = {**asdict(recipe), "holdout": holdout, "seed": seed}
+    identity = {"architecture": architecture, "data": digest.hexdigest()[:16], **settings}
+    validation = dataset.points[held], dataset.labels[held]
+
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.enable_grad(), journal_for(out, identity) as journal:
+        torch.manual_seed(seed)
+        model = victims.build(architecture, classes).to(device)
+        model.class_names = dataset.classes
+        for given in filter(None, (dataset, test)):  # Refused now, not after the training.
+            _count_classes(given)
+            accuracy(model, given.points[:1], given.labels[:1])
+        stepper = Stepper(model, recipe, dataset.points[kept], dataset.labels[kept], seed)
+        best = _run(model, stepper, validation, journal)
+
+        model.load_state_dict(best["model"])
+        draft = journal.folder / out.name
+        victims.save(model, draft, precision=precision)
+        stored = victims.load(draft).to(device)
+        measured = None if test is None else accuracy(stored, test.points, test.labels)
+        outcome = Outcome(best["epoch"], accuracy(stored, *validation), measured)
+        victims.save(model, draft, {**notes, "recipe": settings, **asdict(outcome)}, precision)
+        draft.replace(out)
+    return outcome
+
+
+def _run(
+    model: victims.Classifier, stepper: Stepper, validation: tuple[Tensor, Tensor], journal: Journal
+) -> dict[str, Any]:
+    """Gives the best epoch among those on whole clouds, or the last."""
+    best: dict[str, Any] = {"accuracy": -1.0}
+    if state := journal.read():
+        stepper.load_state_dict(state)
+        best = state["best"]
+        _log.info("Resuming at step %d of %d", stepper.taken, stepper.total)
+    saved = time.monotonic()
+    steps = range(stepper.taken, stepper.total)
+    for _ in tqdm(
+        steps, "Training", stepper.total, initial=stepper.taken, unit="step", disable=None
+    ):
+        loss = stepper.step()
+        epoch, place = divmod(stepper.taken, stepper.per_epoch)
+        if place == 0:
+            if not math.isfinite(loss):
+                raise InputError(
+                    f"the loss became {float(loss)} in epoch {epoch}; try a lower rate"
+                )
+            measured = accuracy(model, *validation, stepper.thinning)
+            _log.info("Epoch %d: held-out accuracy %.1f%%", epoch, 100 * measured)
+            counts = stepper.thinning == 1 or stepper.taken == stepper.total
+            if counts and measured >= best["accuracy"]:
+                weights = copy.deepcopy(model.state_dict())
+                best = {"accuracy": measured, "epoch": epoch, "model": weights}
+        if time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
+            journal.write({**stepper.state_dict(), "best": best})
+            saved = time.monotonic()
+    return best
+
+
+def _check_output(out: Path, precision: str) -> None:
+    if out.suffix.lower() != ".safetensors":
+        raise InputError(f"the output must end in .safetensors, got {out}")
+    if out.exists():
+        raise InputError(f"the output must be a new file, but {out} exists; nothing is overwritten")
+    if precision not in victims.PRECISIONS:
+        raise InputError(
+            f"precision must be one of {', '.join(victims.PRECISIONS)}, got {precision!r}"
+        )
+
+
+def _count_classes(dataset: Dataset) -> int:
+    least, most = int(dataset.labels.min()), int(dataset.labels.max())
+    if least < 0 or most >= _MOST_CLASSES:
+        raise InputError(f"labels must be from 0 to {_MOST_CLASSES - 1}, got {least} to {most}")
+    if spoiled := (~dataset.points.isfinite().flatten(1).all(1)).nonzero().flatten().tolist():
+        raise InputError(f"points must be finite, but cloud {spoiled[0]} has NaN or infinity")
+    return max(most + 1, len(dataset.classes or ()), 2)
+
+
+def _split(count: int, holdout: float, seed: int) -> tuple[Tensor, Tensor]:
+    held = math.ceil(count * holdout) if 0 < holdout < 1 else count
+    if count - held < 2:
+        raise InputError(
+            f"holdout must be a share above 0 that leaves at least 2 clouds to train on, got "
+            f"{holdout} of {count}"
+        )
+    order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
+    return order[held:], order[:held]

@@ -1,0 +1,56 @@
+"""The twin of each block in `models.layers`, on its folded weights.
+
+A bias and an activation that never falls commute with a maximum, so they come after it.
+"""
+
+import torch
+from torch import Tensor
+
+from p2s_fast import ops
+from p2s_fast.victims.fast.folding import Affine
+from p2s_fast.victims.fast.products import dense
+from p2s_fast.victims.models.layers import activate
+
+
+def layer(affine: Affine, features: Tensor) -> Tensor:
+    return dense(features, affine.weight, affine.bias, affine.slope)
+
+
+def max_layer(affine: Affine, features: Tensor) -> Tensor:
+    largest = ops.linear_max(features.flatten(0, -3), affine.weight)[0]
+    return activate(largest + affine.bias, affine.slope).view(
+        *features.shape[:-2], len(affine.bias)
+    )
+
+
+def max_and_mean_layer(affine: Affine, features: Tensor) -> Tensor:
+    return ops.leaky_pool(dense(features, affine.weight, affine.bias), affine.slope).flatten(1)
+
+
+def edge_layer(affine: Affine, features: Tensor, neighbours: Tensor) -> Tensor:
+    """W (x_j - x_i, x_i) is W₁ x_j + (W₂ - W₁) x_i: two products per point, and none per edge."""
+    on_difference, on_own = affine.weight.chunk(2, 1)
+    largest = ops.group_max(dense(features, on_difference.contiguous()), neighbours)
+    return activate(largest + dense(features, on_own - on_difference, affine.bias), affine.slope)
+
+
+def group_layer(affine: Affine, rows: Tensor, centres: Tensor, members: Tensor) -> Tensor:
+    """One product per point and one per centre, and none per member."""
+    of_points = dense(rows, affine.weight, affine.bias)
+    of_centres = dense(centres, affine.weight[:, :3].contiguous())
+    return activate(ops.gather(of_points, members) - of_centres[:, :, None], affine.slope)
+
+
+def sample_rows(features: Tensor, count: int) -> Tensor:
+    """At most `count` of a max layer's inputs."""
+    rows = features.flatten(0, -2)
+    return rows.index_select(0, torch.randperm(len(rows), device=rows.device)[:count])
+
+
+def sample_edges(features: Tensor, neighbours: Tensor, count: int) -> Tensor:
+    """About `count` of an edge layer's inputs, equally many from each cloud."""
+    batch, size, k = neighbours.shape
+    edges = torch.randperm(size * k, device=features.device)[: count // batch + 1]
+    own = features.index_select(1, edges // k)
+    others = ops.gather(features, neighbours.flatten(1)[:, edges])
+    return torch.cat([others - own, own], 2).flatten(0, 1)

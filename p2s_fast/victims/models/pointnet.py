@@ -1,0 +1,90 @@
+"""PointNet (Qi et al., CVPR 2017), with or without T-Nets."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from p2s_fast.victims.models.base import Classifier
+from p2s_fast.victims.models.layers import MaxLayer, layers
+
+
+class TNet(nn.Module):
+    """A matrix [B, size, size] for each cloud. It starts as the identity."""
+
+    def __init__(self, inputs: int, size: int, add_identity: bool, eps: float) -> None:
+        super().__init__()
+        self.size, self.add_identity = size, add_identity
+        self.pointwise = layers((inputs, 64, 128), eps).append(MaxLayer(128, 1024, eps=eps))
+        self.head = layers((1024, 512, 256), eps)
+        self.output = nn.Linear(256, size * size)
+        with torch.no_grad():
+            self.output.weight.zero_()
+            self.output.bias.copy_(torch.eye(size).flatten() * (not add_identity))
+
+    def forward(self, features: Tensor) -> Tensor:
+        matrix: Tensor = self.output(self.head(self.pointwise(features)))
+        matrix = matrix.unflatten(1, (self.size, self.size))
+        if not self.add_identity:
+            return matrix
+        return matrix + torch.eye(self.size, dtype=matrix.dtype, device=matrix.device)
+
+
+class PointNet(Classifier):
+    """Layers shared by all points, the maximum over points, and a head.
+
+    A T-Net acts before each layer whose number is in `transforms`. The last four settings are for
+    public checkpoints: `window` is how many points in a row the last layer sees.
+    """
+
+    def __init__(
+        self,
+        classes: int,
+        point_widths: Sequence[int] = (64, 64, 64, 128, 1024),
+        head_widths: Sequence[int] = (512, 256),
+        *,
+        transforms: Sequence[int] = (),
+        last_relu: bool = True,
+        normals: bool = False,
+        add_identity: bool = True,
+        window: int = 1,
+        eps: float = 1e-5,
+    ) -> None:
+        super().__init__(
+            classes,
+            (point_widths[-1], *head_widths),
+            point_widths=list(point_widths),
+            transforms=list(transforms),
+            last_relu=last_relu,
+            normals=normals,
+            add_identity=add_identity,
+            window=window,
+            eps=eps,
+        )
+        self.description["head_widths"] = list(head_widths)
+        *inputs, widest = (self.channels, *point_widths)
+        self.window = window
+        self.transforms = nn.ModuleDict(
+            {str(n): TNet(inputs[n], inputs[n] if n else 3, add_identity, eps) for n in transforms}
+        )
+        last = MaxLayer(inputs[-1] * window, widest, 0.0 if last_relu else 1.0, eps)
+        self.pointwise = layers(inputs, eps).append(last)
+
+    def embed(self, points: Tensor, thinning: int) -> Tensor:
+        features = points
+        for number, layer in enumerate(self.pointwise):
+            if str(number) in self.transforms:
+                features = _transformed(features, self.transforms[str(number)](features))
+            if self.window > 1 and number == len(self.pointwise) - 1:
+                padded = nn.functional.pad(features, (0, 0, self.window // 2, self.window // 2))
+                features = padded.unfold(1, self.window, 1).flatten(2)
+            features = layer(features)
+        return features
+
+
+def _transformed(features: Tensor, matrix: Tensor) -> Tensor:
+    """Channels past the matrix's, which are normals, stay as they are."""
+    size = matrix.shape[1]
+    if size == features.shape[2]:
+        return features @ matrix
+    return torch.cat([features[..., :size] @ matrix, features[..., size:]], 2)
