@@ -1,5 +1,5 @@
-// Pooling features over groups of points, channel by channel. Ties go to the earliest point of a
-// group, and a NaN wins. The arithmetic takes a run of channels: a vector's worth, or just one.
+// Features of groups of points, channel by channel. In a maximum, ties go to the earliest point of
+// a group, and a NaN wins. The arithmetic takes a run of channels: a vector's worth, or just one.
 #pragma once
 
 #include "pooling/pooling.h"
@@ -77,6 +77,58 @@ struct GroupMaxGradient {
 };
 
 P2S_DECLARE_KERNELS(GroupMaxGradient);
+
+// ReLU(each member's features - its group's origin). A member out of range gets zeros.
+template <class T>
+struct GroupRelu {
+  Clouds<T> features;      // [B, M, C]
+  Clouds<T> groups;        // [B, N, C]: the origins
+  const int64_t* indices;  // [B, N, k]
+  int k;
+  T* values;  // [B, N, k, C]
+
+  template <class V>
+  P2S_INLINE void fill(int64_t cloud, int group, int channel) const {
+    using R = Run<T, V>;
+    const int64_t row = groups.row(cloud, group), dim = features.dim;
+    const V origin = R::load(groups.data + row * dim + channel);
+    for (int64_t at = row * k; at < (row + 1) * k; ++at) {
+      const bool real = indices[at] >= 0 && indices[at] < features.size;
+      const V value =
+          real ? R::load(features.points(cloud) + indices[at] * dim + channel) - origin : V{};
+      R::store(values + at * dim + channel, greater(V{}, value));
+    }
+  }
+};
+
+P2S_DECLARE_KERNELS(GroupRelu);
+
+template <class T>
+struct GroupReluGradient {
+  Clouds<T> groups;  // [B, N, C]; only its sizes are used
+  const int64_t* indices;
+  int k, size;
+  const T *values, *upstream;  // [B, N, k, C]
+  T* for_features;             // [B, M, C], zeroed
+  T* for_origins;              // [B, N, C]
+
+  template <class V, class Add>
+  P2S_INLINE void spread(int64_t cloud, int group, int channel, const Add& add) const {
+    using R = Run<T, V>;
+    const int64_t row = groups.row(cloud, group), dim = groups.dim;
+    V total{};
+    for (int64_t at = row * k; at < (row + 1) * k; ++at) {
+      if (indices[at] < 0 || indices[at] >= size) continue;
+      const V slope = R::load(upstream + at * dim + channel);
+      const V share = R::load(values + at * dim + channel) > 0 ? slope : V{};
+      add(for_features + (cloud * size + indices[at]) * dim + channel, share);
+      total -= share;
+    }
+    R::store(for_origins + row * dim + channel, total);
+  }
+};
+
+P2S_DECLARE_KERNELS(GroupReluGradient);
 
 // What some of a cloud's points bring to a LeakyPool.
 template <class T, class V>

@@ -21,11 +21,50 @@ struct Run<T, Lanes<T>> {
   }
 };
 
+namespace {
+
+template <class T>
+constexpr auto kAdd =
+    [](T* sum, auto amount) { store_lanes(sum, load_lanes<decltype(amount)>(sum) + amount); };
+
+// Calls body(a zero of the run's type, its first channel).
+template <class T, class Body>
+P2S_INLINE void each_run(int first, int end, const Body& body) {
+  for (; first + kLanes<T> <= end; first += kLanes<T>) body(Lanes<T>{}, first);
+  for (; first < end; ++first) body(T{}, first);
+}
+
+template <class Job, class T>
+void fill_rows(const Job& shared_job, const Clouds<T>& rows) {
+  parallel_rows(rows, [&](int64_t cloud, int first, int end) {
+    const Job job = shared_job;  // A copy that no store can alias stays in registers.
+    for (int row = first; row < end; ++row) {
+      each_run<T>(0, rows.dim, [&](auto zero, int channel) {
+        job.template fill<decltype(zero)>(cloud, row, channel);
+      });
+    }
+  });
+}
+
+// A task owns some channels of one cloud, so the order of scattered sums is fixed.
+template <class Job, class T, class Body>
+void parallel_channels(const Job& shared_job, const Clouds<T>& rows, const Body& body) {
+  constexpr int kChannels = 32;
+  const int parts = blocks_of(rows.dim, kChannels);
+  parallel_for(rows.batch * parts, [&](int64_t task) {
+    const Job job = shared_job;
+    const int first = int(task % parts) * kChannels, end = lesser(first + kChannels, rows.dim);
+    for (int row = 0; row < rows.size; ++row) body(job, task / parts, row, first, end);
+  });
+}
+
+}  // namespace
+
 template <Isa isa, class T>
 void run_cpu(const GroupMax<T>& shared_job) {
   constexpr int kRuns = 4;
   parallel_rows(shared_job.groups, [&](int64_t cloud, int first, int end) {
-    const GroupMax<T> job = shared_job;  // A copy that no store can alias stays in registers.
+    const GroupMax<T> job = shared_job;
     for (int group = first; group < end; ++group) {
       int channel = 0;
       for (; channel + kRuns * kLanes<T> <= job.groups.dim; channel += kRuns * kLanes<T>) {
@@ -36,21 +75,28 @@ void run_cpu(const GroupMax<T>& shared_job) {
   });
 }
 
-// A task owns some channels of one cloud, so the order of sums is fixed.
 template <Isa isa, class T>
-void run_cpu(const GroupMaxGradient<T>& shared_job) {
-  constexpr int kChannels = 64;
-  const int parts = blocks_of(shared_job.upstream.dim, kChannels);
-  parallel_for(shared_job.upstream.batch * parts, [&](int64_t task) {
-    const GroupMaxGradient<T> job = shared_job;
-    const int first = int(task % parts) * kChannels,
-              end = lesser(first + kChannels, job.upstream.dim);
-    for (int group = 0; group < job.upstream.size; ++group) {
-      for (int channel = first; channel < end; ++channel) {
-        job.spread(task / parts, group, channel, [](T* sum, T amount) { *sum += amount; });
-      }
-    }
-  });
+void run_cpu(const GroupMaxGradient<T>& job) {
+  parallel_channels(job, job.upstream,
+                    [](const auto& job, int64_t cloud, int group, int first, int end) {
+                      for (int channel = first; channel < end; ++channel)
+                        job.spread(cloud, group, channel, kAdd<T>);
+                    });
+}
+
+template <Isa isa, class T>
+void run_cpu(const GroupRelu<T>& job) {
+  fill_rows(job, job.groups);
+}
+
+template <Isa isa, class T>
+void run_cpu(const GroupReluGradient<T>& job) {
+  parallel_channels(job, job.groups,
+                    [](const auto& job, int64_t cloud, int group, int first, int end) {
+                      each_run<T>(first, end, [&](auto zero, int channel) {
+                        job.template spread<decltype(zero)>(cloud, group, channel, kAdd<T>);
+                      });
+                    });
 }
 
 // A task reads long stretches of each row, which the processor can fetch ahead.
@@ -79,21 +125,14 @@ void run_cpu(const LeakyPool<T>& shared_job) {
 }
 
 template <Isa isa, class T>
-void run_cpu(const LeakyPoolGradient<T>& shared_job) {
-  parallel_rows(shared_job.features, [&](int64_t cloud, int first, int end) {
-    const LeakyPoolGradient<T> job = shared_job;
-    for (int row = first; row < end; ++row) {
-      int channel = 0;
-      for (; channel + kLanes<T> <= job.features.dim; channel += kLanes<T>) {
-        job.template fill<Lanes<T>>(cloud, row, channel);
-      }
-      for (; channel < job.features.dim; ++channel) job.template fill<T>(cloud, row, channel);
-    }
-  });
+void run_cpu(const LeakyPoolGradient<T>& job) {
+  fill_rows(job, job.features);
 }
 
 P2S_INSTANTIATE_CPU(GroupMax);
 P2S_INSTANTIATE_CPU(GroupMaxGradient);
+P2S_INSTANTIATE_CPU(GroupRelu);
+P2S_INSTANTIATE_CPU(GroupReluGradient);
 P2S_INSTANTIATE_CPU(LeakyPool);
 P2S_INSTANTIATE_CPU(LeakyPoolGradient);
 

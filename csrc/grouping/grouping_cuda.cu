@@ -1,4 +1,5 @@
 // Lanes hold neighbouring channels, so every load and store of a warp is one stretch of memory.
+// The order of the gradients' atomic sums varies.
 #include "common/warp.cuh"
 #include "grouping/grouping.h"
 
@@ -29,11 +30,26 @@ __global__ void __launch_bounds__(kThreads) max_kernel(const GroupMax<T> job) {
   });
 }
 
-// The order of its atomic sums varies.
 template <class T>
-__global__ void __launch_bounds__(kThreads) spread_kernel(const GroupMaxGradient<T> job) {
+__global__ void __launch_bounds__(kThreads) max_gradient_kernel(const GroupMaxGradient<T> job) {
   own_channels(job.upstream, [&](int64_t cloud, int row, int channel) {
     job.spread(cloud, row, channel, [](T* sum, T amount) { atomicAdd(sum, amount); });
+  });
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) relu_kernel(const GroupRelu<T> job) {
+  own_channels(job.groups, [&](int64_t cloud, int row, int channel) {
+    job.template fill<T>(cloud, row, channel);
+  });
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) relu_gradient_kernel(const GroupReluGradient<T> job) {
+  own_channels(job.groups, [&](int64_t cloud, int row, int channel) {
+    job.template spread<T>(cloud, row, channel, [](T* sum, T amount) {
+      if (amount != 0) atomicAdd(sum, amount);
+    });
   });
 }
 
@@ -61,7 +77,7 @@ __global__ void __launch_bounds__(kThreads) pool_kernel(const LeakyPool<T> job) 
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) fill_kernel(const LeakyPoolGradient<T> job) {
+__global__ void __launch_bounds__(kThreads) pool_gradient_kernel(const LeakyPoolGradient<T> job) {
   own_channels(job.features, [&](int64_t cloud, int row, int channel) {
     job.template fill<T>(cloud, row, channel);
   });
@@ -76,7 +92,17 @@ void run_cuda(const GroupMax<T>& job, void* stream) {
 
 template <class T>
 void run_cuda(const GroupMaxGradient<T>& job, void* stream) {
-  launch_rows(spread_kernel<T>, job.upstream, job, stream);
+  launch_rows(max_gradient_kernel<T>, job.upstream, job, stream);
+}
+
+template <class T>
+void run_cuda(const GroupRelu<T>& job, void* stream) {
+  launch_rows(relu_kernel<T>, job.groups, job, stream);
+}
+
+template <class T>
+void run_cuda(const GroupReluGradient<T>& job, void* stream) {
+  launch_rows(relu_gradient_kernel<T>, job.groups, job, stream);
 }
 
 template <class T>
@@ -87,11 +113,13 @@ void run_cuda(const LeakyPool<T>& job, void* stream) {
 
 template <class T>
 void run_cuda(const LeakyPoolGradient<T>& job, void* stream) {
-  launch_rows(fill_kernel<T>, job.features, job, stream);
+  launch_rows(pool_gradient_kernel<T>, job.features, job, stream);
 }
 
 P2S_INSTANTIATE_CUDA(GroupMax);
 P2S_INSTANTIATE_CUDA(GroupMaxGradient);
+P2S_INSTANTIATE_CUDA(GroupRelu);
+P2S_INSTANTIATE_CUDA(GroupReluGradient);
 P2S_INSTANTIATE_CUDA(LeakyPool);
 P2S_INSTANTIATE_CUDA(LeakyPoolGradient);
 

@@ -2,6 +2,10 @@
 // cache; the products of a few points at a time stay in registers until they meet the maximum.
 #include "common/rows_cpu.h"
 #include "pooling/pooling.h"
+#if defined(__AVX2__) && !defined(__AVX512F__)
+#include "pooling/screen_cpu.h"
+#define P2S_SCREENS
+#endif
 
 namespace p2s {
 namespace {
@@ -74,6 +78,20 @@ template <Isa isa, class T>
 void run_cpu(const LinearMax<T>& job) {
   const int panels = blocks_of(job.channels, kPanelChannels<T>);
   const int64_t panel_size = int64_t(job.features.dim) * kVectors;
+#ifdef P2S_SCREENS
+  if constexpr (std::is_same_v<T, float>) {
+    static_assert(Screen::kChannels == kPanelChannels<T>);
+    if (Screen::pays(job)) {
+      const Screen screen(job);
+      return parallel_for(job.features.batch * panels, [&](int64_t task) {
+        if (screen.pool(task / panels, int(task % panels))) return;
+        const Scratch<Lanes<T>> panel(panel_size);
+        pack_panel(job, int(task % panels) * kPanelChannels<T>, panel.data());
+        pool_panel(job, task / panels, int(task % panels) * kPanelChannels<T>, panel.data());
+      });
+    }
+  }
+#endif
   const Scratch<Lanes<T>> packed(panels * panel_size);
   parallel_for(panels, [&](int64_t panel) {
     pack_panel(job, int(panel) * kPanelChannels<T>, packed.data() + panel * panel_size);

@@ -4,7 +4,7 @@ from p2s_fast.ops.arguments import SpatialIndex
 from p2s_fast.ops.backend import BuildInfo, build_info, use_isa, use_reference
 from p2s_fast.ops.emd import MAX_EMD_POINTS, emd, emd_matching
 from p2s_fast.ops.field import density, mean_shift
-from p2s_fast.ops.grouping import group_max, leaky_pool
+from p2s_fast.ops.grouping import group_max, group_relu, leaky_pool
 from p2s_fast.ops.index import spatial_index
 from p2s_fast.ops.knn import Neighbours, ball_query, knn
 from p2s_fast.ops.nearest import chamfer, hausdorff, nearest, nearest_both_ways
@@ -33,6 +33,7 @@ __all__ = [
     "gather",
     "geometric_regularity",
     "group_max",
+    "group_relu",
     "hausdorff",
     "knn",
     "leaky_pool",

@@ -1,4 +1,4 @@
-"""Pooling features over groups of points, without the array of each group's members."""
+"""Features of groups of points, each in one pass."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from torch.autograd.function import once_differentiable
 
 from p2s_fast import reference
 from p2s_fast.errors import InputError, check_number
-from p2s_fast.ops.arguments import as_batch, as_tensor
+from p2s_fast.ops.arguments import Batch, as_batch, as_tensor
 from p2s_fast.ops.backend import fake, kernels, sums_in_torch
 from p2s_fast.ops.kernel import Kernel
 
@@ -18,14 +18,23 @@ def group_max(features: Tensor, indices: Tensor) -> Tensor:
 
     Index -1 is passed over, and a group of nothing else gets -inf.
     """
-    cloud, shape = (
-        as_batch("features", features, any_dimension=True),
-        as_tensor("indices", indices).shape,
-    )
-    if len(shape) != features.ndim or shape[-1] == 0:
+    cloud = as_batch("features", features, any_dimension=True)
+    return cloud.restore(_group_max(cloud.points, _members(cloud, indices))[0])
+
+
+def group_relu(features: Tensor, origins: Tensor, indices: Tensor) -> Tensor:
+    """[B, N, k, C]: `(gather(features, indices) - origins[:, :, None]).relu()`; zeros for -1."""
+    cloud = as_batch("features", features, any_dimension=True)
+    indices = _members(cloud, indices)
+    origins = cloud.companion("origins", origins, (indices.shape[1], features.shape[-1]))
+    return cloud.restore(_group_relu(cloud.points, origins, indices))
+
+
+def _members(cloud: Batch, indices: Tensor) -> Tensor:
+    shape = as_tensor("indices", indices).shape
+    if len(shape) < 2 or shape[-1] == 0:
         raise InputError(f"indices must have shape [B, N, k] with k > 0, got {list(shape)}")
-    indices = cloud.companion("indices", indices, shape[-2:], torch.int64)
-    return cloud.restore(_group_max(cloud.points, indices)[0])
+    return cloud.companion("indices", indices, shape[-2:], torch.int64)
 
 
 def leaky_pool(features: Tensor, slope: float) -> Tensor:
@@ -47,6 +56,17 @@ def _fake_max(features: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
 @fake("group_max_backward")
 def _fake_max_backward(upstream: Tensor, winners: Tensor, size: int) -> Tensor:
     return upstream.new_empty((upstream.shape[0], size, upstream.shape[2]))
+
+
+@fake("group_relu")
+def _fake_relu(features: Tensor, origins: Tensor, indices: Tensor) -> Tensor:
+    return features.new_empty((*indices.shape, features.shape[2]))
+
+
+@fake("group_relu_backward")
+def _fake_relu_backward(features: Tensor, indices: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    origins = features.new_empty((*indices.shape[:2], features.shape[2]))
+    return features.new_empty(features.shape), origins
 
 
 @fake("leaky_pool")
@@ -74,6 +94,16 @@ def _max_backward(ctx: Any, upstream: Tensor | None, _: None) -> tuple[Tensor | 
     return run(upstream, ctx.saved_tensors[0], ctx.size), None
 
 
+def _save_relu(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[0], inputs[2], output)
+
+
+def _relu_backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+    features, indices, values = ctx.saved_tensors
+    run = reference.group_relu_backward if sums_in_torch(upstream) else kernels.group_relu_backward
+    return *run(features, indices, values, upstream), None
+
+
 def _save_pool(ctx: Any, inputs: tuple[Tensor, float], output: tuple[Tensor, Tensor]) -> None:
     ctx.slope = inputs[1]
     ctx.save_for_backward(inputs[0], output[1])
@@ -86,4 +116,5 @@ def _pool_backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor, None]
 
 
 _group_max = Kernel("group_max", reference.group_max, _save_max, _max_backward)
+_group_relu = Kernel("group_relu", reference.group_relu, _save_relu, _relu_backward)
 _leaky_pool = Kernel("leaky_pool", reference.leaky_pool, _save_pool, _pool_backward)

@@ -8,7 +8,13 @@ in memory.
 from p2s_fast.reference.clouds import gather
 from p2s_fast.reference.emd import emd
 from p2s_fast.reference.field import density, mean_shift, p2s_step
-from p2s_fast.reference.grouping import group_max, group_max_backward, leaky_pool
+from p2s_fast.reference.grouping import (
+    group_max,
+    group_max_backward,
+    group_relu,
+    group_relu_backward,
+    leaky_pool,
+)
 from p2s_fast.reference.neighbours import knn, nearest
 from p2s_fast.reference.pairs import pair_gradients
 from p2s_fast.reference.pooling import linear_max
@@ -22,6 +28,8 @@ __all__ = [
     "gather",
     "group_max",
     "group_max_backward",
+    "group_relu",
+    "group_relu_backward",
     "knn",
     "leaky_pool",
     "linear_max",

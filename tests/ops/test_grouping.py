@@ -26,6 +26,24 @@ def test_group_max_matches_torch_with_ties_and_padding(dtype, size, groups, k, c
         close(got, wanted)
 
 
+@pytest.mark.parametrize("channels", [1, 37])
+def test_group_relu_matches_torch_with_padding(dtype, channels):
+    both, indices = torch.randn(2, 30, channels, dtype=dtype), torch.randint(-1, 21, (2, 9, 5))
+
+    def plain(both, indices):
+        members = both[:, :21][torch.arange(2)[:, None, None], indices]
+        return (members - both[:, 21:, None]).relu() * (indices[..., None] >= 0)
+
+    def fused(both, indices):
+        return ops.group_relu(both[:, :21], both[:, 21:], indices)
+
+    for got, wanted in zip(*(with_gradient(f, both, indices) for f in (fused, plain)), strict=True):
+        close(got, wanted)
+    assert torch.autograd.gradgradcheck(
+        lambda x: fused(x, indices) ** 2, both[..., :1].double().requires_grad_(), fast_mode=True
+    )
+
+
 def test_group_max_has_a_second_derivative():
     features = torch.rand(1, 5, 2, dtype=torch.float64, requires_grad=True)
     indices = torch.tensor([[[0, 3], [4, -1]]])
@@ -55,5 +73,9 @@ def test_a_nan_wins_in_its_own_channel_only():
 def test_wild_indices_are_passed_over():
     features, wild = torch.rand(1, 4, 3), torch.tensor([[[4, -7, 2, 2**32 + 1]]])
     same(ops.group_max(features, wild), features[:, 2:3])
+    values, gradient = with_gradient(ops.group_relu, features, features[:, :1] * 0, wild)
+    assert (
+        values[0, 0].any(1).tolist() == gradient[0].any(1).tolist() == [False, False, True, False]
+    )
     winners = torch.tensor([4, -7, 2**31 - 1], dtype=torch.int32).expand(1, 4, 3)
     assert (torch.ops.p2s.group_max_backward(features, winners, 4) == 0).all()

@@ -32,3 +32,38 @@ def test_a_nan_wins_in_its_own_cloud_only():
     values, winners = ops.linear_max(features, weight)
     close(values, (features @ weight.T).amax(1))
     assert (winners[0] == 3).all()
+
+
+def nearly_tied(features, weight):
+    return features[:, :1] + 1e-4 * features, weight
+
+
+def with_twins(features, weight):
+    features[:, 150:300] = features[:, :150] * (1 + 1e-6 * torch.randn(2, 150, 1))
+    return features, weight
+
+
+def spoiled(features, weight):
+    features[0, 5, 5], weight[3, 3], weight[40] = torch.nan, torch.inf, 0
+    return features, weight
+
+
+WIDE_LAYERS = {
+    "ordinary": lambda features, weight: (features.relu(), weight),
+    "one sign, the largest sums": lambda features, weight: (1 + features / 99, -1 + weight / 99),
+    "one large value": lambda features, weight: (features.exp() ** 3, weight.exp() ** 3),
+    "tiny": lambda features, weight: (features * 1e-25, weight * 1e-18),
+    "nearly tied": nearly_tied,
+    "twins": with_twins,
+    "spoiled": spoiled,
+}
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("kind", WIDE_LAYERS)
+def test_screening_a_wide_layer_changes_no_bit(kind):
+    """Layers of few channels are never screened."""
+    features, weight = WIDE_LAYERS[kind](torch.randn(2, 303, 65), torch.randn(150, 65))
+    in_parts = [ops.linear_max(features, part) for part in weight.split(50)]
+    for got, *parts in zip(ops.linear_max(features, weight), *in_parts, strict=True):
+        same(got, torch.cat(parts, 1))

@@ -16,6 +16,7 @@ CALLS = support.CALLS | {
     "farthest_points": lambda a, b: ops.gather(a + b, ops.farthest_points(a, 7)),
     "spatial_index": lambda a, b: ops.chamfer(a, ops.spatial_index(b)),
     "pooling": lambda a, b: ops.leaky_pool(ops.group_max(a, ops.knn(b, b, 3).indices), 0.2),
+    "group_relu": lambda a, b: ops.group_relu(a, b, ops.knn(b, b, 3).indices),
     "features": lambda a, b: ops.knn(torch.cat([a, b], 2), torch.cat([b, a], 2), 3).distances,
 }
 
@@ -44,6 +45,8 @@ def raw_arguments(device):
         "p2s_step": (c, fixed, c, None, tree, 0.1, 0.5, 0.3, None, *fit, 1.0, False),
         "group_max": (a, indices),
         "group_max_backward": (c, indices[..., :3].int(), 9),
+        "group_relu": (a, b, indices),
+        "group_relu_backward": (c, indices, rand(2, 9, 4, 3), rand(2, 9, 4, 3)),
         "leaky_pool": (a, 0.2),
         "leaky_pool_backward": (c, 0.2, indices[:, 0, :3].int(), rand(2, 2, 3)),
         "linear_max": (a, rand(4, 3, grad=True)),

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from p2s_fast import ops
 from p2s_fast.victims.adapting import Adapted
 from p2s_fast.victims.calling import Victim
-from p2s_fast.victims.fast import folding, layers
+from p2s_fast.victims.fast import folding, layers, products
 from p2s_fast.victims.models import Classifier
 from p2s_fast.victims.models import layers as plain
-from p2s_fast.victims.models.pointconv import Convolution
+from p2s_fast.victims.models.pointconv import Convolution, WeightedSums
 
 _TWINS: dict[type[nn.Module], Callable[..., Tensor]] = {
     plain.Layer: layers.layer,
@@ -69,6 +69,8 @@ def _frozen_twin(part: nn.Module) -> Callable[..., Tensor] | None:
     if isinstance(part, nn.Linear):
         weight, bias = (tensor.detach().clone() for tensor in (part.weight, part.bias))
         return partial(layers.layer, folding.Affine(weight, bias, 1))
+    if isinstance(part, WeightedSums):
+        return products.weighted_sums
     if isinstance(part, Convolution):
         return partial(_in_turns, _with_twins(part, _frozen_twin))
     return partial(_TWINS[type(part)], folding.frozen(part)) if type(part) in _TWINS else None

@@ -38,7 +38,7 @@ def group_layer(affine: Affine, rows: Tensor, centres: Tensor, members: Tensor) 
     """One product per point and one per centre, and none per member."""
     of_points = dense(rows, affine.weight, affine.bias)
     of_centres = dense(centres, affine.weight[:, :3].contiguous())
-    return activate(ops.gather(of_points, members) - of_centres[:, :, None], affine.slope)
+    return ops.group_relu(of_points, of_centres, members)
 
 
 def sample_rows(features: Tensor, count: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Matrix products with frozen weights, by the fastest of torch's routes."""
+"""Matrix products, by the fastest of torch's routes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -42,6 +42,23 @@ class _OneDnnLinear(torch.autograd.Function):
 
 
 _onednn_linear: Callable[..., Tensor] = _OneDnnLinear.apply
+
+
+class _WeightedSums(torch.autograd.Function):
+    """Autograd's own gradient for the features comes transposed, and would have to be copied."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weights: Tensor) -> Tensor:
+        ctx.save_for_backward(features, weights)
+        return features.mT @ weights
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor]:
+        features, weights = ctx.saved_tensors
+        return weights @ upstream.mT, features @ upstream
+
+
+weighted_sums: Callable[..., Tensor] = _WeightedSums.apply
 
 
 def dense(features: Tensor, weight: Tensor, bias: Tensor | None = None, slope: float = 1) -> Tensor:

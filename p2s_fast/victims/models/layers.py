@@ -66,6 +66,9 @@ class EdgeLayer(Block):
 class GroupLayer(Block):
     """On each member of a group, placed about its centre: [B, N, 3 + K] to [B, S, k, C]."""
 
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+
     def forward(self, rows: Tensor, centres: Tensor, members: Tensor) -> Tensor:
         origins = nn.functional.pad(centres, (0, rows.shape[2] - 3))
         return self.transform(ops.gather(rows, members) - origins[:, :, None])

@@ -12,6 +12,13 @@ from p2s_fast.victims.models.layers import GroupLayer, Layer, layers
 _WEIGHTS = 16
 
 
+class WeightedSums(nn.Module):
+    """[..., k, C] and [..., k, W] to [..., C, W]."""
+
+    def forward(self, features: Tensor, weights: Tensor) -> Tensor:
+        return features.mT @ weights
+
+
 class Convolution(nn.Module):
     """Sums each group's features under 16 learned functions of position: [B, S, 16 C]."""
 
@@ -19,11 +26,13 @@ class Convolution(nn.Module):
         super().__init__()
         self.first, self.rest = GroupLayer(inputs, widths[0]), layers(widths)
         self.first_weight, self.rest_weights = GroupLayer(3, 8), layers((8, 8, _WEIGHTS))
+        self.sums = WeightedSums()
 
     def forward(self, rows: Tensor, centres: Tensor, members: Tensor, scales: Tensor) -> Tensor:
         features: Tensor = self.rest(self.first(rows, centres, members))
         weights: Tensor = self.rest_weights(self.first_weight(rows[..., :3], centres, members))
-        return (features.mT @ (weights * scales)).flatten(2)
+        sums: Tensor = self.sums(features, weights * scales)
+        return sums.flatten(2)
 
 
 class DensityStage(nn.Module):
