@@ -1,13 +1,15 @@
-// The exact earth mover's distance: the least mean distance over one-to-one matchings of a to b.
+// The earth mover's distance: the least mean distance over one-to-one matchings of a to b.
 //
-// Shortest augmenting paths (Jonker and Volgenant), in float64, with each cost computed when it is
-// needed. Rows are the points of a, columns those of b. Each column starts priced at the distance
-// to its nearest row, and takes that row if no lower column does; for a cloud and its perturbed
-// copy, that leaves few rows to search for. Each search settles a new column at every turn, so it
-// ends. Clouds that are empty, not finite or of unequal length get NaN and a matching of -1.
+// Rows are the points of a, columns those of b. Each column has a price, which only rises, and its
+// value to a row is their distance plus that price. A matching is optimal once every row holds
+// its column of least value, and at any prices, the sum of the rows' least values minus the sum of
+// the prices is a lower bound. schedule.h says how the prices are found. Costs are computed when
+// they are needed.
+//
+// Clouds that are empty, not finite or of unequal length get NaN and a matching of -1.
 #pragma once
 
-#include "common/clouds.h"
+#include "pairwise/cloud_pairs.h"
 
 namespace p2s {
 
@@ -15,44 +17,69 @@ constexpr int kMaxEmdPoints = 65536;
 constexpr int kUnmatched = -1;
 
 // CUDA's working arrays take this many doubles for each point.
-constexpr int kEmdWorkspace = 4;
+constexpr int kEmdWorkspace = 12;
+
+// Brings a pair into [-1, 1]^3, so that no scale or offset overflows or cancels.
+struct Frame {
+  Vec3<double> centre;
+  double scale;    // zero where the pair is not finite
+  bool collapsed;  // a cloud is copies of one point, so that every matching is optimal
+
+  static P2S_INLINE Frame around(const Box<double>& rows, const Box<double>& columns) {
+    const Box<double> both = rows.with(columns);
+    const Vec3<double> sides = both.high - both.low;
+    const double widest = greater(greater(sides.x, sides.y), greater(sides.z, 0x1p-1000));
+    return {both.low + sides * 0.5, is_finite(sides) ? 2 / widest : 0,
+            rows.is_point() || columns.is_point()};
+  }
+
+  template <class S>
+  P2S_INLINE Vec3<S> inside(const Vec3<double>& point) const {
+    const Vec3<double> moved = (point - centre) * scale;
+    return {S(moved.x), S(moved.y), S(moved.z)};
+  }
+
+  P2S_INLINE double cost(const Vec3<double>& row, const Vec3<double>& column) const {
+    return length((column - row) * scale);
+  }
+};
+
+// The mean cost of the matching and a lower bound on the optimum, in the units of the frame.
+struct Bounds {
+  double upper, lower;
+};
 
 template <class T>
 struct Emd {
-  Clouds<T> a, b;
-  T* values;          // [B]
-  int64_t* matching;  // [B, N]: the point of b for each point of a
-  double* workspace;  // [B, N, kEmdWorkspace] on CUDA
+  CloudPairs<T> pairs;
+  double tolerance;   // stop once value <= (1 + tolerance) * bound
+  const T* ceilings;  // [P] or null: give up, with a value of inf, once the bound passes this
+  T* values;          // [P]
+  T* bounds;          // [P]
+  int64_t* matching;  // [P, N] or null: the point of b for each point of a
+  double* workspace;  // [workspaces, N, kEmdWorkspace] on CUDA
+  int64_t workspaces;
 
   // Zero for clouds of unequal length.
-  P2S_INLINE int count(int64_t cloud) const {
-    return a.count(cloud) == b.count(cloud) ? a.count(cloud) : 0;
+  P2S_INLINE int count(int64_t pair) const {
+    const int points = pairs.first(pair).count;
+    return points == pairs.second(pair).count ? points : 0;
   }
 
-  P2S_INLINE double cost(int64_t cloud, int row, int column) const {
-    return length(point_at<double>(b.points(cloud), column) -
-                  point_at<double>(a.points(cloud), row));
+  P2S_INLINE double ceiling(int64_t pair) const {
+    return ceilings ? double(ceilings[pair]) : kInfinity<double>;
   }
 
-  // Writes rows first, first + stride, ... of the matching, and returns the sum of their costs.
-  // `solved` is the number of points, or zero where there is no answer.
-  template <class Index>
-  P2S_INLINE double store(int64_t cloud, int solved, const Index* column_of, int first,
-                          int stride) const {
-    double total = 0;
-    for (int row = first; row < a.size; row += stride) {
-      matching[a.row(cloud, row)] = row < solved ? column_of[row] : kUnmatched;
-      if (row < solved) total += cost(cloud, row, int(column_of[row]));
-    }
-    return total;
+  P2S_INLINE void store(int64_t pair, const Bounds& found, const Frame& frame) const {
+    values[pair] = frame.scale > 0 ? T(found.upper / frame.scale) : kNan<T>;
+    bounds[pair] = frame.scale > 0 ? T(found.lower / frame.scale) : kNan<T>;
   }
 };
 
 // Flips the matching along the path that ends in a free column.
-template <class Index>
-P2S_INLINE void augment(Index column, const Index* reached_from, Index* row_of, Index* column_of) {
+P2S_INLINE void augment(int column, const int* reached_from, int* row_of, int* column_of) {
   while (column != kUnmatched) {
-    const Index row = reached_from[column], released = column_of[row];
+    const int row = reached_from[column], released = column_of[row];
     row_of[column] = row;
     column_of[row] = column;
     column = released;

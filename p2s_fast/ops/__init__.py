@@ -2,12 +2,14 @@
 
 from p2s_fast.ops.arguments import SpatialIndex
 from p2s_fast.ops.backend import BuildInfo, build_info, use_isa, use_reference
-from p2s_fast.ops.emd import MAX_EMD_POINTS, emd, emd_matching
+from p2s_fast.ops.emd import MAX_EMD_POINTS, EmdSolution, emd, emd_matching, emd_solution
 from p2s_fast.ops.field import density, mean_shift
 from p2s_fast.ops.grouping import group_max, group_relu, leaky_pool
 from p2s_fast.ops.index import spatial_index
 from p2s_fast.ops.knn import Neighbours, ball_query, knn
+from p2s_fast.ops.mesh import mesh_distance
 from p2s_fast.ops.nearest import chamfer, hausdorff, nearest, nearest_both_ways
+from p2s_fast.ops.pairwise import pair_distances
 from p2s_fast.ops.pooling import linear_max
 from p2s_fast.ops.sampling import farthest_points, gather
 from p2s_fast.ops.step import Fit, Norm, Step, p2s_step
@@ -16,6 +18,7 @@ from p2s_fast.ops.surface import Surface, curvature, geometric_regularity, norma
 __all__ = [
     "MAX_EMD_POINTS",
     "BuildInfo",
+    "EmdSolution",
     "Fit",
     "Neighbours",
     "Norm",
@@ -29,6 +32,7 @@ __all__ = [
     "density",
     "emd",
     "emd_matching",
+    "emd_solution",
     "farthest_points",
     "gather",
     "geometric_regularity",
@@ -39,10 +43,12 @@ __all__ = [
     "leaky_pool",
     "linear_max",
     "mean_shift",
+    "mesh_distance",
     "nearest",
     "nearest_both_ways",
     "normals",
     "p2s_step",
+    "pair_distances",
     "spatial_index",
     "surface",
     "use_isa",

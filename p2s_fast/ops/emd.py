@@ -1,60 +1,110 @@
-"""The exact earth mover's distance."""
+"""The earth mover's distance: exact, or within a certified tolerance (docs/emd.md)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from p2s_fast import reference
-from p2s_fast.errors import InputError
-from p2s_fast.ops.arguments import as_pair
-from p2s_fast.ops.backend import extension, fake, kernels, using_reference
-from p2s_fast.reference.clouds import inverse_or_zero
-from p2s_fast.reference.pairs import offset_gradients, pair_offsets
+from p2s_fast.errors import InputError, check_number
+from p2s_fast.ops.arguments import Batch, Cloud, as_pair
+from p2s_fast.ops.backend import extension, fake
+from p2s_fast.ops.kernel import Kernel
+from p2s_fast.ops.pairs import pair_gradients
 
 MAX_EMD_POINTS = extension.MAX_EMD_POINTS
 
 
+class EmdSolution(NamedTuple):
+    distance: Tensor  # [B]: the mean distance under `matching`
+    matching: Tensor  # [B, N]: the point of b for each point of a; -1 for padding
+    lower_bound: Tensor  # [B]: no matching does better; it has no gradient
+
+
 def emd(
-    a: Tensor, b: Tensor, *, a_lengths: Tensor | None = None, b_lengths: Tensor | None = None
+    a: Cloud,
+    b: Cloud,
+    *,
+    tolerance: float = 0.0,
+    a_lengths: Tensor | None = None,
+    b_lengths: Tensor | None = None,
 ) -> Tensor:
-    """[B]: the least mean_i |a_i - b_π(i)| over permutations π. Unsquared, and exact."""
-    return emd_matching(a, b, a_lengths=a_lengths, b_lengths=b_lengths)[0]
+    """[B]: the least mean_i |a_i - b_π(i)| over permutations π. Unsquared, and exact by default.
+
+    With a `tolerance` such as 0.01, it is the mean under a permutation that is proved to be within
+    that share of the least.
+    """
+    return emd_solution(a, b, tolerance=tolerance, a_lengths=a_lengths, b_lengths=b_lengths)[0]
 
 
 def emd_matching(
-    a: Tensor, b: Tensor, *, a_lengths: Tensor | None = None, b_lengths: Tensor | None = None
+    a: Cloud,
+    b: Cloud,
+    *,
+    tolerance: float = 0.0,
+    a_lengths: Tensor | None = None,
+    b_lengths: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`emd`, and the permutation π [B, N] that attains it; -1 for padding."""
+    return emd_solution(a, b, tolerance=tolerance, a_lengths=a_lengths, b_lengths=b_lengths)[:2]
+
+
+def emd_solution(
+    a: Cloud,
+    b: Cloud,
+    *,
+    tolerance: float = 0.0,
+    a_lengths: Tensor | None = None,
+    b_lengths: Tensor | None = None,
+) -> EmdSolution:
+    """`emd_matching`, and its certificate: distance <= (1 + tolerance) * lower_bound."""
     first, second = as_pair(("a", "b"), a, b, a_lengths, b_lengths)
-    size, other_size = a.shape[-2], b.shape[-2]
-    if size != other_size and a_lengths is None and b_lengths is None:
+    tolerance = check_number("tolerance", tolerance, least=0)
+    check_sizes(first, second)
+    clouds = first.points, second.points, first.lengths, second.lengths
+    distance, matching, bound = _kernel(*clouds, first.tree, second.tree, tolerance)
+    return EmdSolution(first.restore(distance), first.restore(matching), first.restore(bound))
+
+
+def check_sizes(a: Batch, b: Batch) -> None:
+    size, other_size = a.points.shape[1], b.points.shape[1]
+    if size != other_size and a.lengths is None and b.lengths is None:
         raise InputError(
             f"emd matches points one to one, so a and b must have equally many, got {size} and "
-            f"{other_size}; sample both to one size, or use chamfer"
+            f"{other_size}; sample both to one size with farthest_points, or use chamfer"
         )
     if size > MAX_EMD_POINTS:
-        raise InputError(f"emd takes at most {MAX_EMD_POINTS} points per cloud, got {size}")
-    run = reference.emd if using_reference() else kernels.emd
-    values, matching = run(first.points, second.points, first.lengths, second.lengths)
-    return first.restore(values), first.restore(matching)
+        raise InputError(
+            f"emd takes at most {MAX_EMD_POINTS} points per cloud, got {size}; sample fewer with "
+            "farthest_points"
+        )
 
 
 @fake("emd")
-def _fake(a: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    return a.new_empty(a.shape[:1]), a.new_empty(a.shape[:2], dtype=torch.int64)
+def _fake(a: Tensor, *_: Any) -> tuple[Tensor, ...]:
+    matching = a.new_empty(a.shape[:2], dtype=torch.int64)
+    return a.new_empty(a.shape[:1]), matching, a.new_empty(a.shape[:1])
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(inputs[0], inputs[1], output[1])
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    ctx.save_for_backward(*inputs[:4], *output[:2])
+    ctx.mark_non_differentiable(output[2])
 
 
-def _backward(ctx: Any, upstream: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-    a, b, matching = ctx.saved_tensors
-    offsets = pair_offsets(a, b, matching[..., None])
-    per_point = upstream / (matching >= 0).sum(1).clamp(min=1)
-    scale = inverse_or_zero(offsets.norm(dim=3, keepdim=True)) * per_point[:, None, None, None]
-    return *offset_gradients(b, matching[..., None], offsets * scale), None, None
+def _backward(ctx: Any, upstream: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+    a, b, a_lengths, b_lengths, distance, matching = ctx.saved_tensors
+    # The gradient has no unit. A power of two near the distance rescales the clouds exactly, so
+    # that no square overflows or vanishes.
+    unit = torch.where(distance > 0, distance.detach().log2().floor().exp2(), 1)[:, None, None]
+    gradients = pair_gradients(
+        ctx.needs_input_grad,
+        (a / unit, b / unit),
+        (matching, None),
+        lengths=(a_lengths, b_lengths),
+        upstream=upstream,
+        squared=False,
+    )
+    return *gradients, *[None] * 5
 
 
-torch.library.register_autograd("p2s::emd", _backward, setup_context=_save)
+_kernel = Kernel("emd", reference.emd, _save, _backward)

@@ -15,8 +15,10 @@ from p2s_fast.reference.grouping import (
     group_relu_backward,
     leaky_pool,
 )
+from p2s_fast.reference.mesh import mesh_distance
 from p2s_fast.reference.neighbours import knn, nearest
 from p2s_fast.reference.pairs import pair_gradients
+from p2s_fast.reference.pairwise import pair_distances
 from p2s_fast.reference.pooling import linear_max
 from p2s_fast.reference.sampling import farthest_points
 from p2s_fast.reference.surface import surface
@@ -34,8 +36,10 @@ __all__ = [
     "leaky_pool",
     "linear_max",
     "mean_shift",
+    "mesh_distance",
     "nearest",
     "p2s_step",
+    "pair_distances",
     "pair_gradients",
     "surface",
 ]

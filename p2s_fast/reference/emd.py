@@ -7,8 +7,15 @@ from p2s_fast.reference.clouds import real_rows, root, squared_distances
 
 
 def emd(
-    a: Tensor, b: Tensor, a_lengths: Tensor | None, b_lengths: Tensor | None
-) -> tuple[Tensor, Tensor]:
+    a: Tensor,
+    b: Tensor,
+    a_lengths: Tensor | None,
+    b_lengths: Tensor | None,
+    a_index: Tensor | None = None,
+    b_index: Tensor | None = None,
+    tolerance: float = 0.0,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The distance, the matching and a lower bound. It is exact at any tolerance."""
     values = a.new_full(a.shape[:1], torch.nan)
     matching = a.new_full(a.shape[:2], -1, dtype=torch.int64)
     a_real, b_real = real_rows(a, a_lengths), real_rows(b, b_lengths)
@@ -19,7 +26,7 @@ def emd(
             order = _assign(cost.cpu()).to(a.device)
             matching[cloud, : len(rows)] = order
             values[cloud] = root((rows - columns[order]).square().sum(1)).mean()
-    return values, matching
+    return values, matching, values.detach()
 
 
 def _assign(cost: Tensor) -> Tensor:

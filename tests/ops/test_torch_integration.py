@@ -30,6 +30,7 @@ def raw_arguments(device):
     lengths, fixed = torch.tensor([9, 9], device=device), b.detach()
     tree, fit = ops.spatial_index(fixed).tree, (rand(2, 9, 2), rand(2), lengths)
     pairs = indices, indices[..., 0], rand(2, 9, 4), rand(2, 9)
+    listed = torch.randint(2, (3, 2), device=device)
     return {
         "spatial_index": (c, lengths),
         "knn": (a, b, lengths, None, None, tree, 3, True, None, False),
@@ -37,7 +38,10 @@ def raw_arguments(device):
         "cloud_distance": (c, fixed, None, lengths, None, tree, False, True, False),
         "pair_gradients": (c, c, None, lengths, *pairs, rand(2), False, True, False),
         "farthest_points": (fixed, lengths, tree, 4),
-        "emd": (a, b, None, None),
+        "emd": (a, b, None, lengths, None, tree, 0.0),
+        "emd_pairs": (c, fixed, None, lengths, None, tree, listed, 0.0, rand(3) + 2),
+        "nearest_pairs": (c, fixed, lengths, None, None, tree, listed, False, True),
+        "mesh_distance": (c, rand(2, 9, 9), lengths, lengths),
         "surface": (b, a, lengths, tree, 4),
         "surface_backward": (c, indices, fixed, lengths, c, c, rand(2, 9), None),
         "mean_shift": (a, b, None, None, None, tree, 0.3),

@@ -1,0 +1,41 @@
+"""The distance from points to a mesh."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from p2s_fast import reference
+from p2s_fast.errors import InputError
+from p2s_fast.ops.arguments import as_batch, real
+from p2s_fast.ops.backend import fake, kernels, using_reference
+
+
+def mesh_distance(
+    points: Tensor,
+    triangles: Tensor,
+    *,
+    lengths: Tensor | None = None,
+    triangle_counts: Tensor | None = None,
+) -> Tensor:
+    """[B, N]: the unsquared distance from each point to the nearest of `triangles` [B, F, 3, 3].
+
+    Those are `vertices[faces]`. Padding gets zero. It has no gradient.
+    """
+    cloud = as_batch("points", points, lengths)
+    if real("triangles", triangles).ndim < 3:
+        raise InputError(
+            f"triangles must have shape [B, F, 3, 3] or [F, 3, 3], got {list(triangles.shape)}; "
+            "pass vertices[faces]"
+        )
+    triangles = cloud.companion("triangles", triangles, (triangles.shape[-3], 3, 3))
+    if triangle_counts is not None:
+        triangle_counts = cloud.companion("triangle_counts", triangle_counts, (), torch.int64)
+    run = reference.mesh_distance if using_reference() else kernels.mesh_distance
+    corners = triangles.detach().flatten(2)
+    return cloud.restore(run(cloud.points.detach(), corners, cloud.lengths, triangle_counts))
+
+
+@fake("mesh_distance")
+def _fake(points: Tensor, *_: Any) -> Tensor:
+    return points.new_empty(points.shape[:2])
