@@ -1,5 +1,17 @@
-"""How visible a perturbation is. docs/metrics.md gives the formulas."""
+"""How far apart clouds, and sets of clouds, are. docs/metrics.md gives the formulas."""
 
-from p2s_fast.metrics.paper import NEIGHBOURS, PAPER_UNITS, imperceptibility
+from p2s_fast.metrics.f_score import f_score
+from p2s_fast.metrics.matrix import pairwise
+from p2s_fast.metrics.paper import NAMES, NEIGHBOURS, PAPER_UNITS, imperceptibility, undefined
+from p2s_fast.metrics.sets import set_metrics
 
-__all__ = ["NEIGHBOURS", "PAPER_UNITS", "imperceptibility"]
+__all__ = [
+    "NAMES",
+    "NEIGHBOURS",
+    "PAPER_UNITS",
+    "f_score",
+    "imperceptibility",
+    "pairwise",
+    "set_metrics",
+    "undefined",
+]

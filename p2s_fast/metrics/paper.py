@@ -1,52 +1,183 @@
-"""The paper's six metrics."""
+"""The paper's six metrics, and those that come from the same searches."""
+
+from collections.abc import Callable, Collection
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from p2s_fast import ops
-from p2s_fast.errors import InputError
-from p2s_fast.ops.arguments import as_pair
+from p2s_fast.errors import InputError, check_number, check_positive
+from p2s_fast.metrics.f_score import of_neighbours
+from p2s_fast.ops.arguments import as_pair, real
 
 NEIGHBOURS = 16
 # The paper's tables give each metric as a multiple of these.
 PAPER_UNITS = {"cd": 1e-4, "hd": 1e-2, "l2": 1.0, "gr": 1.0, "curv": 1e-2, "emd": 1e-2}
-# Bounds the neighbour lists held at once to about 100 MB.
-_POINTS_AT_ONCE = 1 << 19
+# Bounds the neighbour lists held at once to about 20 MB on a CPU, whose cache likes that.
+_POINTS_AT_ONCE = 1 << 17
+_GPU_FACTOR = 16
 
 
-def imperceptibility(clean: Tensor, adversarial: Tensor) -> dict[str, Tensor]:
-    """{"cd", "hd", "l2", "gr", "curv", "emd"}, each [B] and unscaled.
+class _Searches:
+    """Each is made once, and only if a metric asks for it."""
 
-    cd and hd are squared, and go from the adversarial cloud to the clean one.
+    def __init__(
+        self,
+        clean: Tensor,
+        adversarial: Tensor,
+        mesh: Tensor | None,
+        threshold: float,
+        tolerance: float,
+    ) -> None:
+        self.clean, self.adversarial = ops.spatial_index(clean), ops.spatial_index(adversarial)
+        self.mesh, self.threshold, self.tolerance = mesh, threshold, tolerance
+
+    @cached_property
+    def there(self) -> ops.Neighbours:
+        return ops.nearest(self.adversarial, self.clean)
+
+    @cached_property
+    def back(self) -> ops.Neighbours:
+        return ops.nearest(self.clean, self.adversarial)
+
+    def at_nearest(self, values: Tensor) -> Tensor:
+        """The clean cloud's values [B, N, C] at each adversarial point's nearest point."""
+        # -1 marks a NaN cloud, whose metrics are NaN all the same.
+        rows = self.there.indices.clamp(min=0)[..., None]
+        return values.gather(1, rows.expand(-1, -1, values.shape[2]))
+
+    @cached_property
+    def before(self) -> ops.Surface:
+        return ops.surface(self.clean, NEIGHBOURS)
+
+    @cached_property
+    def nearest_normals(self) -> Tensor:
+        return self.at_nearest(self.before.normals)
+
+    @cached_property
+    def after(self) -> ops.Surface:
+        has_normals = self.clean.shape[1] > NEIGHBOURS
+        normals = self.nearest_normals if has_normals else None
+        return ops.surface(self.adversarial, NEIGHBOURS, normals=normals)
+
+    @cached_property
+    def heights(self) -> Tensor:
+        if self.mesh is not None:
+            return ops.mesh_distance(self.adversarial.points, self.mesh)
+        offsets = self.adversarial.points - self.at_nearest(self.clean.points)
+        return torch.einsum("bnc,bnc->bn", offsets, self.nearest_normals).abs()
+
+    @cached_property
+    def clean_heights(self) -> Tensor:
+        assert self.mesh is not None
+        return ops.mesh_distance(self.clean.points, self.mesh)
+
+
+_FORMULAS: dict[str, Callable[[_Searches], Tensor]] = {
+    "cd": lambda s: s.there.distances.mean(1),
+    "hd": lambda s: s.there.distances.amax(1),
+    "l2": lambda s: (s.adversarial.points - s.clean.points).norm(dim=(1, 2)),
+    "gr": lambda s: s.after.roughness.amax(1),
+    "curv": lambda s: (
+        (s.after.curvature - s.at_nearest(s.before.curvature[..., None])[..., 0]).square().mean(1)
+    ),
+    "emd": lambda s: ops.emd(s.adversarial, s.clean, tolerance=s.tolerance),
+    "cd_reverse": lambda s: s.back.distances.mean(1),
+    "hd_reverse": lambda s: s.back.distances.amax(1),
+    "surface_mean": lambda s: s.heights.mean(1),
+    "surface_max": lambda s: s.heights.amax(1),
+    "clean_gr": lambda s: s.before.roughness.amax(1),
+    "clean_surface_mean": lambda s: s.clean_heights.mean(1),
+    "clean_surface_max": lambda s: s.clean_heights.amax(1),
+    "f_score": lambda s: of_neighbours(s.there, s.back, s.threshold),
+}
+NAMES = tuple(_FORMULAS)
+
+
+def offered(has_mesh: bool, has_threshold: bool) -> list[str]:
+    """The names that `imperceptibility` gives by default."""
+    return [
+        name
+        for name in NAMES
+        if (has_mesh or not name.startswith("clean_surface"))
+        and (has_threshold or name != "f_score")
+    ]
+
+
+def undefined(clean_size: int, adversarial_size: int, has_mesh: bool = False) -> dict[str, str]:
+    """The metrics that clouds of these sizes do not have, each with the reason."""
+    reasons = {}
+    if max(clean_size, adversarial_size) > ops.MAX_EMD_POINTS:
+        reasons["emd"] = f"EMD takes at most {ops.MAX_EMD_POINTS} points per cloud"
+    if clean_size != adversarial_size:
+        reasons |= dict.fromkeys(
+            ("l2", "emd"),
+            "the clouds differ in size, so no one-to-one pairing of their points exists",
+        )
+    too_few = f"a normal needs a cloud of at least {NEIGHBOURS + 1} points"
+    if adversarial_size <= NEIGHBOURS:
+        reasons |= dict.fromkeys(("gr", "curv"), too_few)
+    if clean_size <= NEIGHBOURS:
+        heights = () if has_mesh else ("surface_mean", "surface_max")
+        reasons |= dict.fromkeys(("curv", "clean_gr", *heights), too_few)
+    return reasons
+
+
+def imperceptibility(
+    clean: Tensor,
+    adversarial: Tensor,
+    *,
+    mesh: Tensor | None = None,
+    threshold: float | None = None,
+    tolerance: float = 0.0,
+    only: Collection[str] | None = None,
+) -> dict[str, Tensor]:
+    """The paper's {"cd", "hd", "l2", "gr", "curv", "emd"}, each [B] and unscaled, and with them
+    "cd_reverse", "hd_reverse", "surface_mean", "surface_max" and "clean_gr".
+
+    cd and hd are squared, and go from the adversarial cloud to the clean one. With a `mesh`,
+    triangles [B, F, 3, 3], the surface is that, and "clean_surface_mean" and "clean_surface_max"
+    are added; a `threshold` adds "f_score". `tolerance` is EMD's. `only` names those to compute.
     """
     before, after = as_pair(("clean", "adversarial"), clean, adversarial, None, None)
-    size = clean.shape[-2]
-    if adversarial.shape[-2] != size:
-        raise InputError(
-            f"adversarial must have clean's {size} points, got {adversarial.shape[-2]}"
-        )
-    if not NEIGHBOURS < size <= ops.MAX_EMD_POINTS:
-        raise InputError(
-            f"the metrics need from {NEIGHBOURS + 1} to {ops.MAX_EMD_POINTS} points per cloud, "
-            f"got {size}"
-        )
-    clouds = _POINTS_AT_ONCE // size
-    pairs = zip(before.points.split(clouds), after.points.split(clouds), strict=True)
-    parts = [_measure(*pair) for pair in pairs]
-    return {name: before.restore(torch.cat([part[name] for part in parts])) for name in PAPER_UNITS}
+    sizes = before.points.shape[1], after.points.shape[1]
+    names = _chosen(only, sizes, mesh is not None, threshold is not None)
+    threshold = 0.0 if threshold is None else check_positive("threshold", threshold)
+    tolerance = check_number("tolerance", tolerance, least=0)
+    if mesh is not None:
+        mesh = before.companion("mesh", mesh, (*real("mesh", mesh).shape[-3:-2], 3, 3))
+    if 0 in sizes:
+        return {name: before.restore(before.points.sum((1, 2)) * torch.nan) for name in names}
+
+    clouds = max(_POINTS_AT_ONCE * (_GPU_FACTOR if clean.is_cuda else 1) // max(sizes), 1)
+    parts = []
+    for start in range(0, max(len(before.points), 1), clouds):
+        rows = slice(start, start + clouds)
+        pair = before.points[rows], after.points[rows]
+        searches = _Searches(*pair, None if mesh is None else mesh[rows], threshold, tolerance)
+        # GR looks at one cloud alone, and l2 makes inf of inf.
+        sound = (pair[0] * 0).sum((1, 2)) + (pair[1] * 0).sum((1, 2)) == 0
+        parts.append([torch.where(sound, _FORMULAS[name](searches), torch.nan) for name in names])
+    columns = zip(names, zip(*parts, strict=True), strict=True)
+    return {name: before.restore(torch.cat(column)) for name, column in columns}
 
 
-def _measure(clean: Tensor, adversarial: Tensor) -> dict[str, Tensor]:
-    distances, nearest = ops.nearest(adversarial, clean)
-    nearest = nearest.clamp(min=0)  # -1 marks a NaN cloud, whose metrics are NaN all the same
-    before = ops.surface(clean, NEIGHBOURS)
-    clean_normals = before.normals.gather(1, nearest[..., None].expand(-1, -1, 3))
-    after = ops.surface(adversarial, NEIGHBOURS, normals=clean_normals)
-    return {
-        "cd": distances.mean(1),
-        "hd": distances.amax(1),
-        "l2": (adversarial - clean).norm(dim=(1, 2)),
-        "gr": after.roughness.amax(1),
-        "curv": (after.curvature - before.curvature.gather(1, nearest)).square().mean(1),
-        "emd": ops.emd(adversarial, clean),
-    }
+def _chosen(
+    only: Collection[str] | None, sizes: tuple[int, int], has_mesh: bool, has_threshold: bool
+) -> list[str]:
+    available = offered(has_mesh, has_threshold)
+    names = available if only is None else [only] if isinstance(only, str) else list(only)
+    if unknown := [name for name in names if name not in available]:
+        raise InputError(
+            f"only must name some of {', '.join(available)} (a mesh or a threshold adds more), "
+            f"got {unknown[0]!r}"
+        )
+    reasons = undefined(*sizes, has_mesh) if 0 not in sizes else {}
+    if missing := [name for name in names if name in reasons]:
+        raise InputError(
+            f"clouds of {sizes[0]} and {sizes[1]} points have no {', '.join(missing)}: "
+            f"{'; '.join(dict.fromkeys(reasons[name] for name in missing))}. For the rest, pass "
+            f"only={[name for name in names if name not in reasons]}"
+        )
+    return names

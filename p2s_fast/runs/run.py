@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from p2s_fast import attacks, metrics, ops
+from p2s_fast import attacks, metrics
 from p2s_fast.data import Dataset
 from p2s_fast.errors import InputError
 
@@ -32,7 +32,7 @@ class Run:
     dataset: Dataset
     targets: Tensor | None
     result: attacks.Result
-    measures: dict[str, Tensor]  # the six metrics and clean_gr, each [S]; NaN without a success
+    measures: dict[str, Tensor]  # `imperceptibility`, each [S]; NaN without a success
     settings: dict[str, Any]
     seconds: float
 
@@ -66,7 +66,11 @@ def attack_dataset(
     started = time.perf_counter()
     clean = dataset.points.to(device)
     # A size that cannot be measured is refused before the attack, not after it.
-    metrics.imperceptibility(clean[:0], clean[:0])
+    size = clean.shape[1]
+    if reasons := metrics.undefined(size, size):
+        raise InputError(
+            f"clouds of {size} points cannot be measured: {next(iter(reasons.values()))}"
+        )
     if target is not None and not 0 <= target < 2**63:
         raise InputError(f"the target must be the number of a class, got {target}")
     targets = None if target is None else torch.full_like(dataset.labels, target)
@@ -89,9 +93,6 @@ def attack_dataset(
 def _measure(clean: Tensor, result: attacks.Result) -> dict[str, Tensor]:
     before, after = clean[result.success], result.points[result.success]
     found = metrics.imperceptibility(before, after)
-    found["clean_gr"] = torch.cat(
-        [ops.geometric_regularity(part, metrics.NEIGHBOURS) for part in before.split(256)]
-    )
     blank = clean.new_full(result.success.shape, torch.nan)
     return {
         name: blank.masked_scatter(result.success, values).cpu() for name, values in found.items()

@@ -113,7 +113,7 @@ def test_a_run_in_progress_holds_its_folder(tmp_path):
         ("absent.npz", [], "there is no file absent.npz"),
         ("other.pt", [], "must hold the arrays points and labels"),
         ("labels.npz", [], "labels must be from 0 to 7, the victim's classes, got 40 for cloud 0"),
-        ("few.npz", [], "from 17 to 65536 points per cloud, got 10"),
+        ("few.npz", [], "a normal needs a cloud of at least 17 points"),
         ("nan.npz", [], "cloud 0 has NaN"),
         ("data.npz", ["--victim", "absent"], "bundled name (demo), but there is no file absent"),
         ("data.npz", ["--victim", "other.pt"], "does not fit the nearest known layout"),
@@ -159,7 +159,9 @@ def test_the_doctor_passes_and_notices_a_wrong_kernel(capsys):
     assert main(["doctor"]) == 0
     assert capsys.readouterr().out.count(" ok ") >= len(diagnostics.CHECKS)
     with torch.library._scoped_library("p2s", "IMPL") as planted:
-        planted.impl("emd", lambda a, b, *_: (a[:, 0, 0] + 0, a[..., 0].argsort(1)), "CPU")
+        planted.impl(
+            "emd", lambda a, b, *_: (a.sum((1, 2)), a[..., 0].argsort(1), b.sum((1, 2))), "CPU"
+        )
         assert main(["doctor"]) == 1
     failures = [line for line in capsys.readouterr().out.splitlines() if "FAILED" in line]
     assert failures
