@@ -16,6 +16,7 @@ import p2s_fast
 from p2s_fast import ops
 from p2s_fast.errors import InputError
 from p2s_fast.runs.run import Run
+from p2s_fast.spreadsheets import as_text
 
 FORMAT_VERSION = 1
 _CLAIM = "unfinished"
@@ -80,7 +81,7 @@ def _rows(run: Run) -> Iterator[list[Any]]:
     count, result = len(run.dataset.labels), run.result
     columns: dict[str, list[Any]] = {
         "index": list(range(count)),
-        "name": [_as_text(name) for name in run.dataset.names or [""] * count],
+        "name": [as_text(name) for name in run.dataset.names or [""] * count],
         "label": run.dataset.labels.tolist(),
         "target": [""] * count if run.targets is None else run.targets.tolist(),
         "clean_predicted": result.clean_predicted.tolist(),
@@ -92,8 +93,3 @@ def _rows(run: Run) -> Iterator[list[Any]]:
         columns[name] = ["" if np.isnan(value) else value for value in values.numpy()]
     yield list(columns)
     yield from map(list, zip(*columns.values(), strict=True))
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

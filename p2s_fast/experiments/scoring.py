@@ -1,0 +1,242 @@
+"""Scores the clouds of two files or folders: pair by pair, or as two sets."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from tqdm import tqdm
+
+from p2s_fast import metrics
+from p2s_fast.errors import InputError, check_count, check_number, check_positive
+from p2s_fast.experiments.sources import Notes, Shape, Source, by_file_name, open_source, pair_up
+from p2s_fast.metrics.paper import offered
+from p2s_fast.ops.pairwise import Distance
+
+# Pairs wait until they hold this many points, and those of like size are then scored together.
+_POINTS_AT_ONCE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Options:
+    device: torch.device
+    limit: int | None = None
+    tolerance: float = 0.0
+    threshold: float | None = None
+    mesh: Path | None = None
+    clean_points: int | None = None  # keeps the first so many of each clean cloud
+    normalise_clean: bool = False
+    failures_too: bool = False  # of a stored run
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        check_number("the tolerance", self.tolerance, least=0)
+        if self.threshold is not None:
+            check_positive("the threshold", self.threshold)
+        for name, count in (("the limit", self.limit), ("the number of points", self.clean_points)):
+            if count is not None:
+                check_count(name, count)
+
+
+@dataclass
+class Pair:
+    name: str
+    values: dict[str, float] = field(default_factory=dict)  # those that it has
+    note: str = ""  # why it lacks the others
+
+
+@dataclass(frozen=True)
+class Scores:
+    names: list[str]  # of the metrics
+    pairs: list[Pair]
+
+    def values(self, name: str) -> list[float]:
+        return [pair.values[name] for pair in self.pairs if name in pair.values]
+
+    @property
+    def means(self) -> dict[str, float | None]:
+        columns = {name: self.values(name) for name in self.names}
+        return {name: math.fsum(c) / len(c) if c else None for name, c in columns.items()}
+
+
+@dataclass(frozen=True)
+class SetScores:
+    distance: Distance
+    generated: int  # how many clouds were scored
+    references: int
+    values: dict[str, float]  # as `metrics.set_metrics` gives them
+
+
+class _LeftOut(Exception):
+    """Says why a cloud is not scored."""
+
+
+_Ready = tuple[Pair, Shape, Shape]
+
+
+def score_pairs(clean: Path, adversarial: Path, options: Options, notes: Notes) -> Scores:
+    a, b = open_source(clean, "clean", notes), open_source(adversarial, "adversarial", notes)
+    rows = pair_up(a, b, options.limit, notes)
+    if not rows:
+        raise InputError(f"no file in {clean} has the name of one in {adversarial}")
+    meshes = _Meshes(options.mesh, a, notes)
+    named = b if b.file is None or b.file.names or len(rows) == 1 else a
+    pairs = [Pair(named.names[j if named is b else i]) for i, j in rows]
+    success = None if b.file is None or options.failures_too else b.file.success
+
+    def read_all() -> Iterator[_Ready]:
+        bar = tqdm(pairs, "Scoring", unit="pair", disable=not options.progress, leave=False)
+        for pair, (i, j) in zip(bar, rows, strict=True):
+            try:
+                if success is not None and not success[j]:
+                    raise _LeftOut(
+                        "the attack did not succeed, or was not needed (--all keeps these)"
+                    )
+                before = _read(a, i)
+                mesh = meshes.of(i) if options.mesh else before.triangles
+                yield pair, _prepared(Shape(before.points, mesh), options), _read(b, j)
+            except _LeftOut as reason:
+                pair.note = f"Left out, because {reason}"
+
+    for group in _groups(read_all()):
+        _score(group, options)
+    for pair in pairs:
+        if pair.note:
+            notes.add(pair.note, pair.name)
+    if not any(pair.values for pair in pairs):
+        raise InputError("no pair could be scored")
+    has_mesh = any("clean_surface_mean" in pair.values for pair in pairs)
+    if has_mesh and (
+        flat := [p.name for p in pairs if p.values and "clean_surface_mean" not in p.values]
+    ):
+        notes.add("Without a mesh, so measured from tangent planes", *flat)
+    return Scores(offered(has_mesh, options.threshold is not None), pairs)
+
+
+def score_sets(
+    generated: Path, reference: Path, distance: Distance, options: Options, notes: Notes
+) -> SetScores:
+    made = _sound_clouds(open_source(generated, "adversarial", notes), options.limit, notes)
+    real = _sound_clouds(open_source(reference, "clean", notes), options.limit, notes)
+    clouds = _in_one_precision([*made, *real], options.device)
+    lengths = torch.tensor([len(cloud) for cloud in clouds], device=options.device)
+    padded = pad_sequence(clouds, batch_first=True)
+    found = metrics.set_metrics(
+        padded[: len(made)],
+        padded[len(made) :],
+        distance,
+        tolerance=options.tolerance,
+        generated_lengths=lengths[: len(made)],
+        reference_lengths=lengths[len(made) :],
+        progress=options.progress,
+    )
+    return SetScores(distance, len(made), len(real), found)
+
+
+def _sound_clouds(source: Source, limit: int | None, notes: Notes) -> list[Tensor]:
+    clouds = []
+    for row, name in enumerate(source.names[:limit]):
+        try:
+            clouds.append(_read(source, row).points)
+        except _LeftOut as reason:
+            notes.add(f"Left out, because {reason}", name)
+    if not clouds:
+        raise InputError(f"no cloud in {source.path} could be scored")
+    return clouds
+
+
+def _read(source: Source, row: int) -> Shape:
+    try:
+        shape = source.readers[row]()
+    except (InputError, OSError) as error:
+        raise _LeftOut(error) from error
+    if fault := shape.fault():
+        raise _LeftOut(f"the cloud in {source.path} {fault}")
+    return shape
+
+
+class _Meshes:
+    """One mesh for all clean clouds, or a folder with one for each."""
+
+    def __init__(self, path: Path | None, clean: Source, notes: Notes) -> None:
+        if path is None:
+            return
+        self._source = open_source(path, "clean", notes)
+        if self._source.file is None:
+            self._rows = by_file_name(clean.names, self._source.names)
+        elif self._source.file.triangles is None:
+            raise InputError(f"{path} must be a mesh, but has no faces")
+        else:
+            self._rows = dict.fromkeys(range(len(clean.names)), 0)
+
+    def of(self, row: int) -> Tensor:
+        triangles = _read(self._source, self._rows[row]).triangles if row in self._rows else None
+        if triangles is None:
+            raise _LeftOut(f"{self._source.path} has no mesh of that name")
+        return triangles
+
+
+def _prepared(clean: Shape, options: Options) -> Shape:
+    points, triangles = clean.points[: options.clean_points], clean.triangles
+    if options.normalise_clean:
+        centre = points.mean(0)
+        radius = float((points - centre).norm(dim=1).max()) or 1.0
+        points = (points - centre) / radius
+        triangles = None if triangles is None else (triangles - centre) / radius
+    return Shape(points, triangles)
+
+
+def _groups(pairs: Iterable[_Ready]) -> Iterator[list[_Ready]]:
+    waiting: dict[object, list[_Ready]] = defaultdict(list)
+    held = 0
+    for pair, before, after in pairs:
+        faces = 0 if before.triangles is None else len(before.triangles)
+        kind = len(before.points), len(after.points), before.points.dtype, after.points.dtype, faces
+        waiting[kind].append((pair, before, after))
+        held += len(before.points) + len(after.points) + 3 * faces
+        if held >= _POINTS_AT_ONCE:
+            yield from waiting.values()
+            waiting, held = defaultdict(list), 0
+    yield from waiting.values()
+
+
+def _in_one_precision(tensors: list[Tensor], device: torch.device) -> list[Tensor]:
+    wide = any(tensor.dtype == torch.float64 for tensor in tensors)
+    return [tensor.to(device, torch.float64 if wide else torch.float32) for tensor in tensors]
+
+
+def _score(group: list[_Ready], options: Options) -> None:
+    pairs, befores, afters = zip(*group, strict=True)
+    stacks = [[shape.points for shape in shapes] for shapes in (befores, afters)]
+    meshes = [shape.triangles for shape in befores if shape.triangles is not None]
+    clean, adversarial, *mesh = _in_one_precision(
+        [torch.stack(stack) for stack in (*stacks, meshes) if stack], options.device
+    )
+    reasons = metrics.undefined(clean.shape[1], adversarial.shape[1], bool(mesh))
+    found = metrics.imperceptibility(
+        clean,
+        adversarial,
+        mesh=mesh[0] if mesh else None,
+        threshold=options.threshold,
+        tolerance=options.tolerance,
+        only=[n for n in offered(bool(mesh), options.threshold is not None) if n not in reasons],
+    )
+    rows = torch.stack(list(found.values()), 1).tolist()
+    for pair, row in zip(pairs, rows, strict=True):
+        values = dict(zip(found, row, strict=True))
+        pair.values = {name: value for name, value in values.items() if math.isfinite(value)}
+        overflowed = [name for name in values if name not in pair.values]
+        pair.note = _explained(reasons | dict.fromkeys(overflowed, "the coordinates are too large"))
+
+
+def _explained(reasons: dict[str, str]) -> str:
+    lacking = defaultdict(list)
+    for name, reason in reasons.items():
+        lacking[reason].append(name)
+    return ". ".join(f"No {' or '.join(names)}, because {why}" for why, names in lacking.items())

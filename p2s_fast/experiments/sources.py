@@ -1,0 +1,138 @@
+"""The clouds in a file or a folder, and which of two such sources' clouds belong together."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePath
+
+from torch import Tensor
+
+from p2s_fast import data
+from p2s_fast.errors import InputError
+
+_NAMED_AT_MOST = 20
+
+
+@dataclass(frozen=True)
+class Shape:
+    points: Tensor  # [N, 3]
+    triangles: Tensor | None = None
+
+    def fault(self) -> str | None:
+        if len(self.points) == 0:
+            return "is empty"
+        # Cheaper than isfinite, which matters at a call per cloud.
+        return None if (self.points * 0).sum() == 0 else "holds NaN or infinity"
+
+
+@dataclass(frozen=True)
+class Source:
+    """A folder's files are read one by one, when they are asked for."""
+
+    path: Path
+    names: list[str]
+    readers: list[Callable[[], Shape]]
+    file: data.CloudFile | None = None  # None for a folder
+
+
+@dataclass
+class Notes:
+    """What the user should know of a result: each remark, with the clouds that it concerns."""
+
+    remarks: dict[str, list[str]] = field(default_factory=dict)
+
+    def add(self, remark: str, *names: str) -> None:
+        self.remarks.setdefault(remark, []).extend(names)
+
+    def lines(self) -> list[str]:
+        return [f"{remark}{_listed(names)}" for remark, names in self.remarks.items()]
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED_AT_MOST} more" if len(names) > _NAMED_AT_MOST else ""
+    return f": {', '.join(names[:_NAMED_AT_MOST])}{more}" if names else ""
+
+
+def open_source(path: Path, key: str, notes: Notes) -> Source:
+    """`key` picks a stored run's clean or adversarial clouds."""
+    if (path / "run.json").is_file() and (path / "result.npz").is_file():
+        path = path / "result.npz"
+    if path.is_dir():
+        return _open_folder(path, key, notes)
+    if not path.exists():
+        raise InputError(f"there is no file or folder {path}")
+    file = data.read_clouds(path, key)
+    count = len(file.points)
+    if count == 0:
+        raise InputError(f"{path} must hold at least one cloud, got none")
+    names = file.names or ([path.name] if count == 1 else [str(row) for row in range(count)])
+    return Source(path, names, [partial(Shape, one, file.triangles) for one in file.points], file)
+
+
+def _open_folder(folder: Path, key: str, notes: Notes) -> Source:
+    files = sorted(file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    files = [file for file in files if not any(part.startswith(".") for part in file.parts)]
+    names = [file.as_posix() for file in files if file.suffix.lower() in data.CLOUD_SUFFIXES]
+    if not names:
+        raise InputError(
+            f"{folder} must hold files that end in one of {', '.join(data.CLOUD_SUFFIXES)}"
+        )
+    if others := sorted({file.as_posix() for file in files} - set(names)):
+        notes.add(f"Passed over in {folder}, not being in a format that is read", *others)
+    return Source(folder, names, [partial(_read_one, folder / name, key) for name in names])
+
+
+def _read_one(path: Path, key: str) -> Shape:
+    file = data.read_clouds(path, key)
+    if len(file.points) != 1:
+        raise InputError(
+            f"{path} must hold one cloud, as it is in a folder, but has {len(file.points)}"
+        )
+    return Shape(file.points[0], file.triangles)
+
+
+def by_file_name(names: Sequence[str], others: Sequence[str]) -> dict[int, int]:
+    """Each name's partner: the same name, or else the only other with the same stem."""
+    partners: dict[int, int] = {}
+    keys: tuple[Callable[[str], str], ...] = (str, lambda name: str(PurePath(name).with_suffix("")))
+    for key in keys:
+        taken = set(partners.values())
+        own = {row: key(name) for row, name in enumerate(names) if row not in partners}
+        free = {row: key(name) for row, name in enumerate(others) if row not in taken}
+        counts = Counter(own.values()), Counter(free.values())
+        places = {value: row for row, value in free.items()}
+        partners |= {
+            row: places[value]
+            for row, value in own.items()
+            if counts[0][value] == counts[1][value] == 1
+        }
+    return dict(sorted(partners.items()))
+
+
+def pair_up(a: Source, b: Source, limit: int | None, notes: Notes) -> list[tuple[int, int]]:
+    """Folders pair by file name, and files by position."""
+    if (a.file is None) != (b.file is None):
+        raise InputError(f"both must be files or both folders, got {a.path} and {b.path}")
+    if a.file is None or b.file is None:
+        partners = by_file_name(a.names, b.names)
+        for source, paired, other in ((a, set(partners), b), (b, set(partners.values()), a)):
+            # All of them, however many: no other output lists them.
+            if alone := [name for row, name in enumerate(source.names) if row not in paired]:
+                listed = ", ".join(alone)
+                notes.add(f"No partner in {other.path} for {len(alone)} in {source.path}: {listed}")
+        return list(partners.items())[:limit]
+
+    counts = len(a.names[:limit]), len(b.names[:limit])
+    if counts[0] != counts[1]:
+        raise InputError(
+            f"clouds pair by position, but {a.path} has {len(a.names)} and {b.path} has "
+            f"{len(b.names)}; pass --limit {min(counts)} for the first of each, or --sets"
+        )
+    if a.file.labels is not None and b.file.labels is not None:
+        differing = int((a.file.labels[:limit] != b.file.labels[:limit]).sum())
+        if differing:
+            notes.add(f"The labels of {differing} pairs differ: are both files in the same order?")
+    return [(row, row) for row in range(counts[0])]
