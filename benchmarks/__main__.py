@@ -5,7 +5,7 @@ import json
 import os
 from pathlib import Path
 
-PARTS = ("ops", "scaling", "attack", "command")
+PARTS = ("ops", "scaling", "emd", "metrics", "attack", "command")
 
 
 def main() -> int:
@@ -28,7 +28,7 @@ def main() -> int:
         if hasattr(os, "sched_setaffinity"):  # Open3D sizes its pool from this alone.
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
 
-    from benchmarks import attack, command, kernels, scaling, summary
+    from benchmarks import attack, command, emd, kernels, metrics, scaling, summary
     from p2s_fast import diagnostics, runs
 
     if unknown := set(options.inputs or ()) - set(kernels.NAMES):
@@ -41,6 +41,8 @@ def main() -> int:
             device, options.inputs or kernels.NAMES, options.op, left_out=options.without
         ),
         "scaling": scaling.rows(device),
+        "emd": emd.rows(device),
+        "metrics": metrics.rows(device),
         "attack": attack.rows(device, options.batch),
         "command": command.rows(device),
     }

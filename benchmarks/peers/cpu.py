@@ -22,7 +22,7 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(torch.get_num_threads())
 
 
-def _each_cloud(solve: Callable[..., Any], pooled: bool, *batches: Tensor) -> list[Any]:
+def each_cloud(solve: Callable[..., Any], pooled: bool, *batches: Tensor) -> list[Any]:
     arrays = [batch.detach().numpy() for batch in batches]
     return list(_pool().map(solve, *arrays) if pooled else map(solve, *arrays))
 
@@ -97,7 +97,7 @@ def _search(
     one: Callable[..., Found], queries: Tensor, points: Tensor, k: int, radius: float, pooled: bool
 ) -> tuple[Tensor, Tensor]:
     threads = 1 if pooled or points.shape[1] < 4096 else torch.get_num_threads()
-    found = _each_cloud(lambda q, p: one(q, p, k, radius, threads), pooled, queries, points)
+    found = each_cloud(lambda q, p: one(q, p, k, radius, threads), pooled, queries, points)
     distances, indices = (_stacked(part) for part in zip(*found, strict=True))
     shape = (*queries.shape[:2], k)
     return distances.view(shape), indices.view(shape)
@@ -126,7 +126,7 @@ def _fpsample(points: Tensor, n: int, pooled: bool) -> Tensor:
     from fpsample import bucket_fps_kdline_sampling as sample
 
     height = _bucket_height(points)
-    return _stacked(_each_cloud(lambda p: sample(p, n, height, start_idx=0), pooled, points))
+    return _stacked(each_cloud(lambda p: sample(p, n, height, start_idx=0), pooled, points))
 
 
 def quickfps(points: Tensor, n: int) -> Tensor:
@@ -152,7 +152,7 @@ def _open3d_normals(points: Tensor, k: int, pooled: bool, tensor_api: bool) -> T
         old.estimate_normals(open3d.geometry.KDTreeSearchParamKNN(k))
         return np.array(old.normals)
 
-    return _stacked(_each_cloud(one, pooled, points))
+    return _stacked(each_cloud(one, pooled, points))
 
 
 def normals() -> list[Peer[Normals]]:

@@ -33,25 +33,25 @@ def hausdorff(search: Search, a: Tensor, b: Tensor) -> Tensor:
     return both.amax((1, 2)).sqrt()
 
 
-def _plane_normals(patches: Tensor) -> Tensor:
+def plane_normals(patches: Tensor) -> Tensor:
     centred = patches - patches.mean(2, keepdim=True)
     least: Tensor = torch.linalg.eigh(centred.mT @ centred).eigenvectors[..., 0]
     return least
 
 
 def normals(search: Search, points: Tensor, k: int) -> Tensor:
-    return _plane_normals(_neighbours(search, points, points, k + 1)[:, :, 1:])
+    return plane_normals(_neighbours(search, points, points, k + 1)[:, :, 1:])
 
 
 def curvature(search: Search, points: Tensor, k: int, given: Tensor | None = None) -> Tensor:
     offsets = _neighbours(search, points, points, k + 1)[:, :, 1:] - points[:, :, None]
-    axes = _plane_normals(offsets) if given is None else given
+    axes = plane_normals(offsets) if given is None else given
     return (torch.nn.functional.normalize(offsets, dim=3) * axes[:, :, None]).sum(3).abs().mean(2)
 
 
 def regularity(search: Search, points: Tensor, k: int) -> Tensor:
     offsets = _neighbours(search, points, points, k + 1)[:, :, 1:] - points[:, :, None]
-    return (offsets * _plane_normals(offsets)[:, :, None]).sum(3).abs().mean(2).amax(1)
+    return (offsets * plane_normals(offsets)[:, :, None]).sum(3).abs().mean(2).amax(1)
 
 
 def narrow_field(search: Search, queries: Tensor, points: Tensor, sigma: float) -> Tensor:

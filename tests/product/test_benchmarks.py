@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from benchmarks import attack, kernels, summary, timing
+from benchmarks import attack, emd, kernels, metrics, summary, timing
 
 
 def test_every_op_agrees_with_a_peer(tmp_path):
@@ -16,6 +16,15 @@ def test_every_op_agrees_with_a_peer(tmp_path):
     assert "geometric mean" in summary.table(rows)
     summary.draw(rows, tmp_path / "times.png")
     assert (tmp_path / "times.png").stat().st_size > 0
+
+
+def test_emd_and_the_metrics_agree_with_their_peers():
+    cpu = torch.device("cpu")
+    rows = [*emd.rows(cpu, [(2, 40, False), (2, 40, True)], 0), *metrics.rows(cpu, 24, 12, 40)]
+    assert (
+        len({row.workload for row in rows if row.name in ("SciPy", "pykdtree") and row.ratio}) == 8
+    )
+    assert [row for row in rows if row.note.startswith(("DISAGREES", "FAILED"))] == []
 
 
 def test_a_peer_that_disagrees_is_named():
