@@ -113,22 +113,29 @@ class Screen {
     return int(1.01f * (kWeightRange + float(heaviest))) + 260 * dim;
   }
 
+  P2S_INLINE static Integers add_products(Integers sum, __m256i a, __m256i b) {
+    sum += Integers(_mm256_madd_epi16(a, b));
+    asm("" : "+x"(sum));  // Compilers would regroup the sums, past what registers hold.
+    return sum;
+  }
+
   // The largest rounded product of a chunk's points, for each channel.
   P2S_INLINE void multiply(int64_t cloud, int panel, int64_t chunk, Integers* tops) const {
     const int64_t pairs = pairs_;
     const int16_t* rows = &features_[(cloud * chunks_ + chunk) * kPoints * pairs * 2];
     const int16_t* weights = &weights_[panel * pairs * 2 * kChannels];
-    Integers sums[kPoints][2] = {};
-    _Pragma("GCC unroll 2") for (int64_t pair = 0; pair < pairs; ++pair) {
+    Integers sums[kPoints][2];
+    P2S_UNROLL
+    for (int p = 0; p < kPoints; ++p) sums[p][0] = sums[p][1] = Integers{};
+    if (pairs < 1) __builtin_unreachable();  // Knowing it, GCC keeps the sums in registers.
+    for (int64_t pair = 0; pair < pairs; ++pair) {
       const __m256i low = load_lanes<__m256i>(weights + pair * 2 * kChannels);
       const __m256i high = load_lanes<__m256i>(weights + (pair * 2 + 1) * kChannels);
       P2S_UNROLL
       for (int p = 0; p < kPoints; ++p) {
         const __m256i both = _mm256_set1_epi32(load_lanes<int32_t>(rows + (p * pairs + pair) * 2));
-        sums[p][0] += Integers(_mm256_madd_epi16(both, low));
-        sums[p][1] += Integers(_mm256_madd_epi16(both, high));
-        asm(""
-            : "+x"(sums[p][0]), "+x"(sums[p][1]));  // Regrouped sums would not fit the registers.
+        sums[p][0] = add_products(sums[p][0], both, low);
+        sums[p][1] = add_products(sums[p][1], both, high);
       }
     }
     P2S_UNROLL

@@ -68,7 +68,8 @@ def save(
         _CLASSES_KEY: model.class_names,
         _VERSION_KEY: FORMAT_VERSION,
     }
-    safetensors.torch.save_file(state, path, {k: json.dumps(v) for k, v in record.items()})
+    metadata = {key: json.dumps(value) for key, value in record.items()}
+    Path(path).write_bytes(safetensors.torch.save(state, metadata))
 
 
 def read(path: Path) -> Checkpoint:
