@@ -74,6 +74,20 @@ void store(const Knn<T>& shared_job, int64_t cloud, const Packet<T>& packet, uns
   });
 }
 
+constexpr int kCachedPoints = 1 << 15;
+
+// In a larger cloud a packet's results lie far apart, and can be fetched while it searches.
+template <class T>
+void fetch_results(const Knn<T>& job, int64_t cloud, const Packet<T>& packet) {
+  packet.each_row([&](int, int row) {
+    const int64_t first = job.query.clouds.row(cloud, row) * job.k;
+    for (int place = 0; place < lesser(job.k, 32); place += 8) {
+      __builtin_prefetch(job.indices + first + place, 1);
+      if (job.distances) __builtin_prefetch(job.distances + first + place, 1);
+    }
+  });
+}
+
 template <class T, int kBlocks, bool kShadows>
 void search_rows(const Knn<T>& job, int64_t cloud, int first, int end) {
   using List = Shortlist<T, kBlocks>;
@@ -84,6 +98,7 @@ void search_rows(const Knn<T>& job, int64_t cloud, int first, int end) {
   const Tree<T> tree = job.points.tree(cloud);
   for (; first < end; first += kLanes<T>) {
     const Packet<T> packet(job.query, cloud, first);
+    if (query.size > kCachedPoints) fetch_results(job, cloud, packet);
     std::conditional_t<kShadows, ShadowSearch<T, kBlocks>, NeighbourSearch<T, kBlocks>> search{
         NeighbourSearch<T, kBlocks>{job, packet, tree, List(keys.data(), job.k, job.limit)}};
     if (packet.real() && tree.finite() && tree.count > 0) {
