@@ -1,9 +1,6 @@
 """Whole commands in a process of their own: time from start to exit, and peak memory."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,19 +8,11 @@ from pathlib import Path
 import torch
 
 from benchmarks import inputs
-from benchmarks.timing import OURS, Row, timed
+from benchmarks.timing import OURS, Row, peak_memory, timed
 
 
 def _measure(workload: str, *arguments: str | Path) -> Row:
-    def run() -> int:
-        command = [sys.executable, "-m", "p2s_fast", *map(str, arguments)]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
-        return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-    seconds, peak = timed(run)
+    seconds, peak = timed(lambda: peak_memory("-m", "p2s_fast", *arguments))
     return Row(workload, OURS, seconds, note=f"peak memory {peak / 1e6:.0f} MB")
 
 

@@ -1,14 +1,12 @@
 """Our ops against themselves: on ten times the points, on awkward clouds, and on one thread."""
 
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from benchmarks.timing import OURS, Row, best_time
+from benchmarks.timing import OURS, Row, best_time, peak_memory
 from p2s_fast import data, ops
 
 # Each takes a cloud and its perturbed copy, whose spacing is about 1 / sqrt(N).
@@ -30,15 +28,23 @@ _AWKWARD: dict[str, Callable[[Tensor], Tensor]] = {
     "one far outlier": lambda points: torch.cat([points[1:], points[:1] + 1e9]),
 }
 
-_PEAK_OF_CHAMFER = """
-import resource, sys, torch
+_LARGE_CHAMFER = """
+import torch
 from p2s_fast import ops
-a, b = (torch.rand(10_000_000, 3, device=sys.argv[1]) for _ in range(2))
+a, b = (torch.rand(10_000_000, 3) for _ in range(2))
 ops.chamfer(a.requires_grad_(), b).backward()
-unit = 1 if sys.platform == "darwin" else 1024
-resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-print(torch.cuda.max_memory_allocated(a.device) if a.is_cuda else resident)
 """
+
+
+def _peak_of_chamfer(device: torch.device) -> int:
+    """On the CPU, that of the whole process."""
+    if device.type == "cpu":
+        return peak_memory("-c", _LARGE_CHAMFER)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    with device:
+        exec(_LARGE_CHAMFER, {})
+    return torch.cuda.max_memory_allocated() - before
 
 
 def _time(op: Callable[[Tensor, Tensor], object], clean: Tensor) -> float:
@@ -70,7 +76,7 @@ def rows(device: torch.device) -> Iterator[Row]:
             if label == "1M" and device.type == "cpu" and torch.get_num_threads() > 1:
                 alone = _on_one_thread(op, largest[:size])
                 yield Row(name, "on 1M, one thread", alone, alone / seconds, "over all threads")
-    peak = int(subprocess.check_output([sys.executable, "-c", _PEAK_OF_CHAMFER, str(device)]))
+    peak = _peak_of_chamfer(device)
     yield Row("Chamfer, with backward", OURS, note=f"peak memory {peak / 1e6:.0f} MB", inputs="10M")
     if device.type == "cuda":
         a, b = torch.rand(2, 256, 2048, 3, device=device)

@@ -1,8 +1,11 @@
 """Wall-clock times, and rows of the table."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import torch
@@ -49,6 +52,20 @@ def best_time(call: Callable[[], T], budget: float) -> tuple[float, T]:
     while sum(times) < budget:
         times.append(timed(call)[0])
     return min(warm_up, *times), result
+
+
+# On Linux a process starts with its parent's peak, so a small one must stand between.
+_REPORT_PEAK = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def peak_memory(*arguments: str | Path) -> int:
+    """The resident bytes of a new Python with these arguments."""
+    said = subprocess.check_output([sys.executable, "-c", _REPORT_PEAK, *arguments])
+    return int(said) * (1 if sys.platform == "darwin" else 1024)
 
 
 def mean_difference(ours: Tensor, theirs: Tensor) -> float:
