@@ -5,7 +5,7 @@ import json
 import os
 from pathlib import Path
 
-PARTS = ("ops", "scaling", "emd", "metrics", "attack", "command")
+PARTS = ("ops", "scaling", "emd", "metrics", "victims", "attack", "command")
 
 
 def main() -> int:
@@ -14,7 +14,7 @@ def main() -> int:
     parser.add_argument("--device", help="cpu or cuda (default: the GPU if there is one)")
     parser.add_argument("--threads", type=int, help="for us and for peers (default: all cores)")
     parser.add_argument("--inputs", nargs="+", help="for ops, such as 32x1024 1M igea features")
-    parser.add_argument("--op", default="", help="only the ops whose name holds this")
+    parser.add_argument("--op", default="", help="only the ops or victims whose name holds this")
     parser.add_argument("--without", nargs="+", default=(), metavar="PEER", help="peers to skip")
     parser.add_argument("--batch", type=int, default=32, help="clouds in the attack")
     parser.add_argument("--plot", type=Path, help="also draw the ops' time against size there")
@@ -28,7 +28,7 @@ def main() -> int:
         if hasattr(os, "sched_setaffinity"):  # Open3D sizes its pool from this alone.
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
 
-    from benchmarks import attack, command, emd, kernels, metrics, scaling, summary
+    from benchmarks import attack, command, emd, kernels, metrics, scaling, summary, victims
     from p2s_fast import diagnostics, runs
 
     if unknown := set(options.inputs or ()) - set(kernels.NAMES):
@@ -43,6 +43,7 @@ def main() -> int:
         "scaling": scaling.rows(device),
         "emd": emd.rows(device),
         "metrics": metrics.rows(device),
+        "victims": victims.rows(device, options.op),
         "attack": attack.rows(device, options.batch),
         "command": command.rows(device),
     }

@@ -49,7 +49,7 @@ CHECKS: dict[str, Callable[[Tensor, Tensor], Outputs]] = {
     "density": lambda a, b: ops.density(a, b, 0.2),
     "group_max": lambda a, b: ops.group_max(a.repeat(1, 1, 25), ops.knn(b, b, 5).indices),
     "group_relu": lambda a, b: ops.group_relu(
-        *(x.repeat(1, 1, 5) for x in (a, b)), ops.knn(b, b, 5).indices
+        a.repeat(1, 1, 5), b.repeat(1, 1, 5), ops.knn(b, b, 5).indices
     ),
     "leaky_pool": lambda a, b: ops.leaky_pool(a @ b.mT - 0.75, 0.2),
     "linear_max": lambda a, b: ops.linear_max(a, b[0]),

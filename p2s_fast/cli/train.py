@@ -53,7 +53,7 @@ def run(options: Namespace) -> int:
     with logging_to_terminal(training.__name__):
         outcome = training.train_victim(
             options.architecture,
-            data.read_dataset(options.data),
+            data.read_dataset(options.data, training=True),
             options.out,
             recipe=recipe,
             test=options.test and data.read_dataset(options.test),

@@ -25,18 +25,21 @@ class Dataset:
         return self.classes[label] if self.classes and label < len(self.classes) else str(label)
 
 
-def read_dataset(path: str | os.PathLike[str], limit: int | None = None) -> Dataset:
+def read_dataset(
+    path: str | os.PathLike[str], limit: int | None = None, *, training: bool = False
+) -> Dataset:
     """The first `limit` clouds of a file with `points`, `labels` and any `names`, `classes`.
 
-    IF-Defense's `test_pc` and `test_label` serve as the first two.
+    IF-Defense's `test_pc` and `test_label` serve as the first two; for `training`, its
+    `train_pc` and `train_label` come before them.
     """
     path = Path(path)
     kept = slice(None if limit is None else check_count("limit", limit))
     if not path.is_file():
         raise InputError(f"the data must be an .npz file, but there is no file {path}")
     wanted = {
-        "points": POINTS_KEYS,
-        "labels": LABELS_KEYS,
+        "points": [*["train_pc"] * training, *POINTS_KEYS],
+        "labels": [*["train_label"] * training, *LABELS_KEYS],
         "names": ["names"],
         "classes": ["classes"],
     }

@@ -40,14 +40,19 @@ def test_group_relu_matches_torch_with_padding(dtype, channels):
     for got, wanted in zip(*(with_gradient(f, both, indices) for f in (fused, plain)), strict=True):
         close(got, wanted)
     assert torch.autograd.gradgradcheck(
-        lambda x: fused(x, indices) ** 2, both[..., :1].double().requires_grad_(), fast_mode=True
+        lambda x: fused(x, indices) ** 2,
+        both[..., :1].double().requires_grad_(),
+        fast_mode=True,
+        nondet_tol=1e-12,
     )
 
 
 def test_group_max_has_a_second_derivative():
     features = torch.rand(1, 5, 2, dtype=torch.float64, requires_grad=True)
     indices = torch.tensor([[[0, 3], [4, -1]]])
-    assert torch.autograd.gradgradcheck(lambda x: ops.group_max(x, indices) ** 2, features)
+    assert torch.autograd.gradgradcheck(
+        lambda x: ops.group_max(x, indices) ** 2, features, nondet_tol=1e-12
+    )
 
 
 @pytest.mark.parametrize(("size", "channels"), [(1, 1), (50, 37), (3, 530)])

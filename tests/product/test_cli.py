@@ -115,7 +115,11 @@ def test_a_run_in_progress_holds_its_folder(tmp_path):
         ("labels.npz", [], "labels must be from 0 to 7, the victim's classes, got 40 for cloud 0"),
         ("few.npz", [], "a normal needs a cloud of at least 17 points"),
         ("nan.npz", [], "cloud 0 has NaN"),
-        ("data.npz", ["--victim", "absent"], "bundled name (demo), but there is no file absent"),
+        (
+            "data.npz",
+            ["--victim", "absent"],
+            "bundled name (demo, dgcnn, pointnet), but there is no file absent",
+        ),
         ("data.npz", ["--victim", "other.pt"], "does not fit the nearest known layout"),
         ("data.npz", ["--victim", "data.npz"], "damaged or in another format"),
         ("data.npz", ["--attack", "cw"], "one of p2s, ifgm, got 'cw'"),

@@ -66,6 +66,13 @@ def test_clouds_that_a_model_cannot_take(name, shape, message):
             form(torch.rand(shape))
 
 
+def test_a_fast_form_takes_large_batches_in_turns():
+    model, points = used(victims.DGCNN(3)), torch.rand(3, 1500, 3)
+    fast = victims.fast_form(model.train())
+    torch.testing.assert_close(fast(points), torch.cat([fast(cloud[None]) for cloud in points]))
+    assert model.training
+
+
 def test_the_fast_form_is_a_snapshot():
     model, points = small_pointnet(), torch.rand(1, 9, 3)
     fast, before = victims.fast_form(model), model(points)

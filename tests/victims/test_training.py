@@ -114,3 +114,11 @@ def test_a_second_process_is_refused(tmp_path):
     out = tmp_path / "m.safetensors"
     with journal_for(out, {}), pytest.raises(InputError, match="another process is training"):
         training.train_victim("pointnet", data.procedural_shapes(9, 32), out)
+
+
+def test_a_file_with_both_splits_is_trained_on_its_training_clouds(tmp_path):
+    train, test = data.procedural_shapes(5, 32), data.procedural_shapes(3, 32, seed=1)
+    splits = {"train_pc": train.points, "train_label": train.labels}
+    np.savez(tmp_path / "both.npz", **splits, test_pc=test.points, test_label=test.labels)
+    assert torch.equal(data.read_dataset(tmp_path / "both.npz", training=True).points, train.points)
+    assert torch.equal(data.read_dataset(tmp_path / "both.npz").labels, test.labels)

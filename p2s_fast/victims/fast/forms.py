@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from p2s_fast import ops
 from p2s_fast.victims.adapting import Adapted
 from p2s_fast.victims.calling import Victim
 from p2s_fast.victims.fast import folding, layers, products
-from p2s_fast.victims.models import Classifier
+from p2s_fast.victims.models import DGCNN, Classifier, PointNet2
 from p2s_fast.victims.models import layers as plain
 from p2s_fast.victims.models.pointconv import Convolution, WeightedSums
 
@@ -30,8 +31,8 @@ _SAMPLERS: dict[type[nn.Module], Callable[..., Tensor]] = {
 _TORCH_PARTS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.Linear, nn.BatchNorm1d)
 # Of the inputs that estimate a batch's statistics: the mean is then off by 2% of a deviation.
 _SAMPLED_ROWS = 2048
-# Of a convolution's group members at a time, so that their features stay in a CPU's cache.
-_MEMBERS_AT_ONCE = 16_384
+# On a CPU these take a few clouds at a time, so that their features stay in its cache.
+_POINTS_AT_ONCE: dict[type[nn.Module], int] = {Convolution: 1024, DGCNN: 4096, PointNet2: 2048}
 
 
 class _Call(nn.Module):
@@ -39,7 +40,7 @@ class _Call(nn.Module):
         super().__init__()
         self.function = function
 
-    def forward(self, *arguments: Tensor) -> Tensor:
+    def forward(self, *arguments: Any) -> Tensor:
         return self.function(*arguments)
 
 
@@ -57,12 +58,13 @@ def _with_twins(module: nn.Module, twin_of: Callable[[nn.Module], Any]) -> nn.Mo
     return shell
 
 
-def _in_turns(convolve: nn.Module, *arguments: Tensor) -> Tensor:
-    members = arguments[2]
-    clouds = max(1, _MEMBERS_AT_ONCE // members.shape[1:].numel())
-    if not members.is_cpu or len(members) <= clouds:
-        return torch.as_tensor(convolve(*arguments))
-    return torch.cat(list(map(convolve, *(argument.split(clouds) for argument in arguments))))
+def _in_turns(module: Callable[..., Tensor], most_points: int, *arguments: Any) -> Tensor:
+    first = arguments[0]
+    if not first.is_cpu or first.ndim != 3 or len(first) * first.shape[1] <= most_points:
+        return module(*arguments)
+    clouds = max(1, most_points // first.shape[1])
+    turns = (x.split(clouds) if isinstance(x, Tensor) else repeat(x) for x in arguments)
+    return torch.cat(list(map(module, *turns)))
 
 
 def _frozen_twin(part: nn.Module) -> Callable[..., Tensor] | None:
@@ -71,8 +73,8 @@ def _frozen_twin(part: nn.Module) -> Callable[..., Tensor] | None:
         return partial(layers.layer, folding.Affine(weight, bias, 1))
     if isinstance(part, WeightedSums):
         return products.weighted_sums
-    if isinstance(part, Convolution):
-        return partial(_in_turns, _with_twins(part, _frozen_twin))
+    if most_points := _POINTS_AT_ONCE.get(type(part)):
+        return partial(_in_turns, _with_twins(part, _frozen_twin).eval(), most_points)
     return partial(_TWINS[type(part)], folding.frozen(part)) if type(part) in _TWINS else None
 
 
