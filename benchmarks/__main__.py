@@ -5,7 +5,7 @@ import json
 import os
 from pathlib import Path
 
-PARTS = ("ops", "scaling", "emd", "metrics", "victims", "attack", "command")
+PARTS = ("ops", "scaling", "emd", "metrics", "victims", "accuracy", "attack", "command")
 
 
 def main() -> int:
@@ -44,6 +44,7 @@ def main() -> int:
         "emd": emd.rows(device),
         "metrics": metrics.rows(device),
         "victims": victims.rows(device, options.op),
+        "accuracy": victims.accuracy_rows(device, options.op),
         "attack": attack.rows(device, options.batch),
         "command": command.rows(device),
     }

@@ -10,7 +10,7 @@ from torch import Tensor
 from benchmarks import inputs
 from benchmarks.peers.victims import MODELS, Weights
 from benchmarks.timing import OURS, Row, best_time
-from p2s_fast import victims
+from p2s_fast import data, victims
 from p2s_fast.victims.checkpoints.layouts import LAYOUTS
 
 # Each one's layout, and its trained weights. Untrained ones stand in where there are none.
@@ -98,3 +98,26 @@ def rows(device: torch.device, only: str = "") -> Iterator[Row]:
                 if (gap := float((form(few) - fast(few)).abs().median())) > 1e-2:
                     note = f"DISAGREES by {gap:.1e}"
                 yield Row(workload, title, seconds, seconds / ours, note)
+
+
+@torch.no_grad()
+def accuracy_rows(device: torch.device, only: str = "") -> Iterator[Row]:
+    """On ModelNet40's test set: the plain form's accuracy, and how often the fast form agrees."""
+    files = inputs.modelnet_files()
+    if files is None:
+        yield Row("accuracy", OURS, note="skipped: ModelNet40 is absent; set P2S_DATA")
+        return
+    dataset = data.read_dataset(files[0])
+    points, labels = dataset.points.to(device), dataset.labels.to(device)
+    for name, (_, source) in _VICTIMS.items():
+        if source is None or only.lower() not in name:
+            continue
+        model = victims.load(source).to(device)
+        with victims.borrowed(model, points):
+            plain, fast = (
+                torch.cat([form(batch).argmax(1) for batch in points.split(size)])
+                for form, size in ((model, 1), (victims.fast_form(model), 16))
+            )
+        right, alike = (int((plain == other).sum()) for other in (labels, fast))
+        note = f"{right / len(labels):.2%}; the fast form agrees on {alike} of {len(labels)}"
+        yield Row(f"{name}, accuracy", OURS, note=note)

@@ -32,6 +32,7 @@ BACKENDS = [
 
 def pytest_collection_modifyitems(items):
     items[:] = [t for t in items if not {"large", "emulated"} <= {m.name for m in t.iter_markers()}]
+    items.sort(key=lambda test: not test.get_closest_marker("toolchain"))  # the longest first
 
 
 @pytest.fixture(autouse=True)

@@ -53,7 +53,8 @@ class Notes:
 
 def _listed(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMED_AT_MOST} more" if len(names) > _NAMED_AT_MOST else ""
-    return f": {', '.join(names[:_NAMED_AT_MOST])}{more}" if names else ""
+    shown = (f"cloud {name}" if name.isdigit() else name for name in names[:_NAMED_AT_MOST])
+    return f": {', '.join(shown)}{more}" if names else ""
 
 
 def open_source(path: Path, key: str, notes: Notes) -> Source:

@@ -1,6 +1,7 @@
 """Builds csrc/'s bindings and .cu files over the emulator, and routes CPU tensors to them."""
 
 import ctypes
+import fcntl
 import functools
 import os
 from contextlib import contextmanager
@@ -25,7 +26,10 @@ def build(sanitized):
     ninja.compile([*COMPILE, *checks, "-O1" if sanitized else "-O2"], kernels)
     ninja.compile([*COMPILE, *native_build.torch_flags()], native_build.binding_sources())
     path = ninja.link("emulated.so", ["-shared", *checks], native_build.torch_libraries())
-    ninja.run()
+    BUILD.mkdir(exist_ok=True)
+    with ninja.folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Test workers share the folder.
+        ninja.run()
     return path
 
 

@@ -115,7 +115,7 @@ def test_sets(score, distance, mmd):
     np.save("made.npy", np.concatenate([MOVED[::-1], MOVED[:1] * np.nan]))
     found, notes = score("made.npy", "clean.npz", "--sets", "--distance", distance, "--out=s.csv")
     assert found == pytest.approx({"mmd": mmd, "coverage": 1, "1nna": 0}, rel=1e-3)
-    assert "holds NaN or infinity: 4" in notes
+    assert "holds NaN or infinity: cloud 4" in notes
     assert Path("s.csv").read_text().splitlines()[1].startswith(f"{distance},4,4,")
 
 
