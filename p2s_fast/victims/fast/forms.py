@@ -32,7 +32,7 @@ _TORCH_PARTS = (nn.Sequential, nn.ModuleList, nn.ModuleDict, nn.Linear, nn.Batch
 # Of the inputs that estimate a batch's statistics: the mean is then off by 2% of a deviation.
 _SAMPLED_ROWS = 2048
 # On a CPU these take a few clouds at a time, so that their features stay in its cache.
-_POINTS_AT_ONCE: dict[type[nn.Module], int] = {Convolution: 1024, DGCNN: 4096, PointNet2: 2048}
+_POINTS_AT_ONCE: dict[type[nn.Module], int] = {Convolution: 512, DGCNN: 4096, PointNet2: 2048}
 
 
 class _Call(nn.Module):
