@@ -8,9 +8,12 @@ from torch.autograd.function import once_differentiable
 
 from p2s_fast import reference
 from p2s_fast.errors import check_positive
-from p2s_fast.ops.arguments import Cloud, as_pair
+from p2s_fast.ops.arguments import Batch, Cloud, as_pair
 from p2s_fast.ops.backend import fake, kernels, using_reference
 from p2s_fast.ops.kernel import Kernel
+
+# From here on, one index for both passes is worth a call of its own.
+_LEAST_POINTS_TO_SHARE_AN_INDEX = 8192
 
 
 def mean_shift(
@@ -27,7 +30,7 @@ def mean_shift(
     """
     a, b = as_pair(("query", "points"), query, points, query_lengths, points_lengths)
     sigma = check_positive("sigma", sigma)
-    return a.restore(_kernel(a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, sigma)[0])
+    return a.restore(_sums(a, b, sigma)[0])
 
 
 def density(
@@ -43,11 +46,20 @@ def density(
     sigma = check_positive("sigma", sigma)
     if using_reference():
         return a.restore(reference.density(a.points, b.points, a.lengths, b.lengths, sigma))
-    offsets, sums = _kernel(a.points, b.points, a.lengths, b.lengths, a.tree, b.tree, sigma)
+    offsets, sums = _sums(a, b, sigma)
     counts = b.points.shape[1] if b.lengths is None else b.lengths.clamp(min=1)[:, None]
     # Sums are relative to the nearest point's weight. The field is NaN wherever this should be.
     base = (sums[..., 0].detach() * (-0.5 / sigma**2)).exp() + 0 * offsets[..., 0].detach()
     return a.restore(sums[..., 1] * (base / counts))
+
+
+def _sums(a: Batch, b: Batch, sigma: float) -> Any:
+    tree = b.tree
+    differentiated = torch.is_grad_enabled() and (a.points.requires_grad or b.points.requires_grad)
+    large = b.points.shape[1] >= _LEAST_POINTS_TO_SHARE_AN_INDEX
+    if tree is None and differentiated and large and not using_reference():
+        tree = kernels.spatial_index(b.points.detach(), b.lengths)
+    return _kernel(a.points, b.points, a.lengths, b.lengths, a.tree, tree, sigma)
 
 
 @fake("mean_shift")

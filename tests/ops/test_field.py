@@ -56,3 +56,14 @@ def test_the_density_of_two_points():
     points = torch.tensor([[0.0, 0, 0], [0, 2, 0]])
     expected = [(1 + math.exp(-2)) / 2, (math.exp(-0.5) + math.exp(-2.5)) / 2]
     close(ops.density(torch.tensor([[0.0, 0, 0], [1, 0, 0]]), points, 1), expected)
+
+
+def test_gradients_on_a_cloud_whose_index_both_passes_share():
+    query, points = torch.rand(1, 3, 3).double(), torch.rand(1, 8192, 3).double()
+
+    def field(query, points):
+        return ops.mean_shift(query, points, 0.03, points_lengths=torch.tensor([700]))
+
+    expected = in_float64(gradients, field, query, points)
+    for got, wanted in zip(gradients(field, query, points), expected, strict=True):
+        close(got, wanted, 1e-8)
