@@ -11,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("backend")
 def with_gradient(call, features, *arguments):
     features = features.detach().requires_grad_()
     result = call(features, *arguments)
-    upstream = torch.arange(result.numel()).view(result.shape).sin().to(result.dtype)
+    upstream = torch.arange(result.numel()).view(result.shape).double().sin().to(result)
     return result, *torch.autograd.grad(result, features, upstream)
 
 
