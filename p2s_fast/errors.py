@@ -1,6 +1,7 @@
 """The error for input that the caller can mend."""
 
 import math
+from collections.abc import Collection
 from numbers import Integral, Real
 
 
@@ -27,3 +28,9 @@ def check_count(name: str, value: int, *, least: int = 1) -> int:
     if not isinstance(value, (int, Integral)) or value < least:
         raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
     return int(value)
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+    return value

@@ -5,12 +5,10 @@ from typing import Any
 from p2s_fast.attacks.base import Attack
 from p2s_fast.attacks.ifgm import IFGM
 from p2s_fast.attacks.p2s import P2S
-from p2s_fast.errors import InputError
+from p2s_fast.errors import check_choice
 
 _BY_NAME: dict[str, type[Attack]] = {"p2s": P2S, "ifgm": IFGM}
 
 
 def named(name: str, **settings: Any) -> Attack:
-    if name not in _BY_NAME:
-        raise InputError(f"the attack must be one of {', '.join(_BY_NAME)}, got {name!r}")
-    return _BY_NAME[name](**settings)
+    return _BY_NAME[check_choice("the attack", name, _BY_NAME)](**settings)

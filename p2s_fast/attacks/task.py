@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from p2s_fast.errors import InputError, check_count
-from p2s_fast.ops.arguments import real
+from p2s_fast.ops.arguments import check_finite, real
 
 # On a CPU, activations should stay in cache; a GPU needs work for all its cores.
 _POINTS_PER_BATCH = {"cpu": 16 * 1024, "cuda": 256 * 1024}
@@ -40,8 +40,7 @@ class Task:
             )
         if points.device.type not in _POINTS_PER_BATCH:
             raise InputError(f"points must be on the CPU or a CUDA device, got {points.device}")
-        if spoiled := (~points.isfinite().flatten(1).all(1)).nonzero().flatten().tolist():
-            raise InputError(f"points must be finite, but cloud {spoiled[0]} has NaN or infinity")
+        check_finite(points)
         if batch_size is None:
             batch_size = max(1, _POINTS_PER_BATCH[points.device.type] // points.shape[1])
         return Task(

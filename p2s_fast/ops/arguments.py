@@ -68,6 +68,12 @@ def real(name: str, tensor: Tensor) -> Tensor:
     raise InputError(f"{name} must be float32, float64, float16 or bfloat16, got {tensor.dtype}")
 
 
+def check_finite(points: Tensor) -> None:
+    """For where data enters: it waits for the device."""
+    if spoiled := (~points.isfinite().flatten(1).all(1)).nonzero().flatten().tolist():
+        raise InputError(f"points must be finite, but cloud {spoiled[0]} has NaN or infinity")
+
+
 def check_alike(
     first_name: str, first: Tensor, name: str, tensor: Tensor, dtype: torch.dtype | None = None
 ) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from p2s_fast import ops, victims
-from p2s_fast.errors import InputError, check_count, check_positive
+from p2s_fast.errors import check_choice, check_count, check_positive
 
 _WARM_UP = 0.08
 
@@ -157,10 +157,6 @@ _BY_NAME = {"published": _PUBLISHED, "quick": _QUICK}
 
 
 def recipe_for(architecture: str, name: str = "published") -> Recipe:
-    for kind, value, known in (
-        ("architecture", architecture, victims.ARCHITECTURES),
-        ("recipe", name, _BY_NAME),
-    ):
-        if value not in known:
-            raise InputError(f"the {kind} must be one of {', '.join(known)}, got {value!r}")
+    check_choice("the architecture", architecture, victims.ARCHITECTURES)
+    check_choice("the recipe", name, _BY_NAME)
     return _BY_NAME[name][architecture.partition("-")[0]]

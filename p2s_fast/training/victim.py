@@ -17,7 +17,8 @@ from tqdm import tqdm
 
 from p2s_fast import victims
 from p2s_fast.data import Dataset
-from p2s_fast.errors import InputError, check_count
+from p2s_fast.errors import InputError, check_choice, check_count
+from p2s_fast.ops.arguments import check_finite
 from p2s_fast.training.journal import Journal, journal_for
 from p2s_fast.training.recipes import Recipe, recipe_for, thinned
 from p2s_fast.training.stepper import Stepper
@@ -64,7 +65,10 @@ def train_victim(
     """
     out, recipe, device = Path(out), recipe or recipe_for(architecture), torch.device(device)
     _check_output(out, precision)
-    classes = _count_classes(dataset)
+    datasets = [dataset] if test is None else [dataset, test]
+    for given in datasets:
+        _check_dataset(given)
+    classes = max(int(dataset.labels.max()) + 1, len(dataset.classes or ()), 2)
     kept, held = _split(len(dataset.labels), holdout, check_count("seed", seed, least=0))
     digest = hashlib.sha256(dataset.points.contiguous().numpy().data)
     digest.update(dataset.labels.contiguous().numpy().data)
@@ -77,8 +81,7 @@ def train_victim(
         torch.manual_seed(seed)
         model = victims.build(architecture, classes).to(device)
         model.class_names = dataset.classes
-        for given in filter(None, (dataset, test)):  # Refused now, not after the training.
-            _count_classes(given)
+        for given in datasets:  # Too few points are refused now, not after the training.
             accuracy(model, given.points[:1], given.labels[:1])
         stepper = Stepper(model, recipe, dataset.points[kept], dataset.labels[kept], seed)
         best = _run(model, stepper, validation, journal)
@@ -132,19 +135,14 @@ def _check_output(out: Path, precision: str) -> None:
         raise InputError(f"the output must end in .safetensors, got {out}")
     if out.exists():
         raise InputError(f"the output must be a new file, but {out} exists; nothing is overwritten")
-    if precision not in victims.PRECISIONS:
-        raise InputError(
-            f"precision must be one of {', '.join(victims.PRECISIONS)}, got {precision!r}"
-        )
+    check_choice("precision", precision, victims.PRECISIONS)
 
 
-def _count_classes(dataset: Dataset) -> int:
+def _check_dataset(dataset: Dataset) -> None:
     least, most = int(dataset.labels.min()), int(dataset.labels.max())
     if least < 0 or most >= _MOST_CLASSES:
         raise InputError(f"labels must be from 0 to {_MOST_CLASSES - 1}, got {least} to {most}")
-    if spoiled := (~dataset.points.isfinite().flatten(1).all(1)).nonzero().flatten().tolist():
-        raise InputError(f"points must be finite, but cloud {spoiled[0]} has NaN or infinity")
-    return max(most + 1, len(dataset.classes or ()), 2)
+    check_finite(dataset.points)
 
 
 def _split(count: int, holdout: float, seed: int) -> tuple[Tensor, Tensor]:

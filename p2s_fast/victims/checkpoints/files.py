@@ -14,7 +14,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from p2s_fast.errors import InputError
+from p2s_fast.errors import InputError, check_choice
 from p2s_fast.victims.models import Classifier
 
 FORMAT_VERSION = 1
@@ -54,8 +54,7 @@ def save(
 
     `precision` is that of the matrices; int8 has a scale for each row. Vectors stay float32.
     """
-    if precision not in PRECISIONS:
-        raise InputError(f"precision must be one of {', '.join(PRECISIONS)}, got {precision!r}")
+    check_choice("precision", precision, PRECISIONS)
     state: State = {}
     for key, tensor in model.state_dict().items():
         if tensor.ndim == 2 and precision == "int8":

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from p2s_fast.errors import InputError
+from p2s_fast.errors import check_choice
 from p2s_fast.victims.models.base import Classifier
 from p2s_fast.victims.models.dgcnn import DGCNN
 from p2s_fast.victims.models.pointconv import PointConv
@@ -26,10 +26,7 @@ _CLASSES: dict[str, Callable[..., Classifier]] = {
 
 def build(architecture: str, classes: int) -> Classifier:
     """An untrained model."""
-    if architecture not in ARCHITECTURES:
-        raise InputError(
-            f"the architecture must be one of {', '.join(ARCHITECTURES)}, got {architecture!r}"
-        )
+    check_choice("the architecture", architecture, ARCHITECTURES)
     return ARCHITECTURES[architecture](classes)
 
 
