@@ -43,9 +43,7 @@ class _Searches:
 
     def at_nearest(self, values: Tensor) -> Tensor:
         """The clean cloud's values [B, N, C] at each adversarial point's nearest point."""
-        # -1 marks a NaN cloud, whose metrics are NaN all the same.
-        rows = self.there.indices.clamp(min=0)[..., None]
-        return values.gather(1, rows.expand(-1, -1, values.shape[2]))
+        return ops.gather(values, self.there.indices)
 
     @cached_property
     def before(self) -> ops.Surface:
