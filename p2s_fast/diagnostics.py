@@ -44,6 +44,8 @@ CHECKS: dict[str, Callable[[Tensor, Tensor], Outputs]] = {
     "emd": ops.emd_matching,
     "pair_distances": lambda a, b: ops.pair_distances(a, b, a.new_tensor([[0, 1], [1, 1]]).long()),
     "mesh_distance": lambda a, b: ops.mesh_distance(a, b.unflatten(1, (-1, 3))),
+    "mesh_offsets": lambda a, b: ops.mesh_offsets(a, b.unflatten(1, (-1, 3))),
+    "patch_shift": lambda a, b: ops.patch_shift(a.detach(), b.detach(), a.detach().repeat(1, 1, 5)),
     "mean_shift": lambda a, b: ops.mean_shift(a, b, 0.2),
     "p2s_step": _step,
     "density": lambda a, b: ops.density(a, b, 0.2),

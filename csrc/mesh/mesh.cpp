@@ -5,8 +5,8 @@
 namespace p2s {
 namespace {
 
-Tensor mesh_distance(Tensor points, Tensor triangles, MaybeTensor lengths,
-                     MaybeTensor triangle_counts) {
+std::tuple<Tensor, Tensor> mesh_distance(Tensor points, Tensor triangles, MaybeTensor lengths,
+                                         MaybeTensor triangle_counts, bool with_offsets) {
   return with_precision(points, [&](auto zero) {
     using T = decltype(zero);
     Call call(points);
@@ -20,11 +20,13 @@ Tensor mesh_distance(Tensor points, Tensor triangles, MaybeTensor lengths,
     const Index<T> centres =
         index_of<T>(call, {mesh.centres, corners.lengths, batch, corners.size, 3}, {});
     call.run(Inflate<T>{centres, mesh.radii});
-    Tensor distances;
+    Tensor distances, offsets;
+    T* const to_mesh = call.output<T>(offsets, {batch, with_offsets ? clouds.size : 0, 3});
     const MeshDistance<T> job{index_of(call, clouds, {}), centres, mesh.triangles,
-                              call.output<T>(distances, {batch, clouds.size})};
+                              call.output<T>(distances, {batch, clouds.size}),
+                              with_offsets ? to_mesh : nullptr};
     call.run(job);
-    return distances;
+    return std::tuple(distances, offsets);
   });
 }
 
@@ -32,8 +34,8 @@ Tensor mesh_distance(Tensor points, Tensor triangles, MaybeTensor lengths,
 
 P2S_SCHEMAS(library) {
   library.def(
-      "mesh_distance(Tensor points, Tensor triangles, Tensor? lengths, Tensor? triangle_counts) "
-      "-> Tensor");
+      "mesh_distance(Tensor points, Tensor triangles, Tensor? lengths, Tensor? triangle_counts, "
+      "bool with_offsets) -> (Tensor, Tensor)");
 }
 
 P2S_KERNELS(library) { library.impl("mesh_distance", TORCH_BOX(&mesh_distance)); }

@@ -1,4 +1,4 @@
-// The distance from each point to the nearest of its mesh's triangles.
+// The distance, or the offset, from each point to the nearest of its mesh's triangles.
 // Padding gets zero. A point that is not finite, and every point of a mesh that is empty or not
 // finite, gets NaN.
 #pragma once
@@ -6,6 +6,12 @@
 #include "index/tree.h"
 
 namespace p2s {
+
+template <class V>
+struct Reach {
+  V squared_distance;
+  Vec3<V> offset;
+};
 
 // What the distance needs of a triangle, worked out once. One with no area acts as its edges.
 template <class T>
@@ -43,18 +49,26 @@ struct Triangle {
   }
 
   template <class V>
-  P2S_INLINE V squared_distance(const Vec3<V>& point) const {
-    V to_edges = splat<V>(kInfinity<T>), depth = to_edges;
+  P2S_INLINE Reach<V> reach(const Vec3<V>& point) const {
+    const auto either = [](auto first, const Reach<V>& a, const Reach<V>& b) P2S_INLINE_LAMBDA {
+      return Reach<V>{first ? a.squared_distance : b.squared_distance,
+                      {first ? a.offset.x : b.offset.x, first ? a.offset.y : b.offset.y,
+                       first ? a.offset.z : b.offset.z}};
+    };
+    V depth = splat<V>(kInfinity<T>);
+    Reach<V> to_edges{depth};
     P2S_UNROLL
     for (int side = 0; side < 3; ++side) {
       const Vec3<V> offset = point - splat<V>(corners[side]), edge = splat<V>(edges[side]);
       const V along = dot(offset, edge) * inverse_squared_lengths[side];
       const V clamped = lesser(greater(along, V{}), splat<V>(T(1)));
-      to_edges = lesser(squared_length(fused(edge, -clamped, offset)), to_edges);
+      const Vec3<V> gap = fused(edge, clamped, offset * T(-1));
+      const V square = squared_length(gap);
+      to_edges = either(square < to_edges.squared_distance, {square, gap}, to_edges);
       depth = lesser(dot(offset, splat<V>(inwards[side])), depth);
     }
     const V height = dot(point - splat<V>(corners[0]), splat<V>(normal));
-    return depth > V{} ? height * height : to_edges;
+    return either(depth > V{}, {height * height, splat<V>(normal) * -height}, to_edges);
   }
 };
 
@@ -84,6 +98,7 @@ struct MeshDistance {
   Index<T> points, centres;
   const Triangle<T>* triangles;  // [B, F]
   T* distances;                  // [B, N], unsquared
+  T* offsets;                    // [B, N, 3], or null
 };
 
 P2S_DECLARE_KERNELS(PrepareMesh);

@@ -13,6 +13,7 @@ struct TriangleSearch {
   const Triangle<T>* triangles;
   const Vec3<Values<T>> from;
   Values<T> least = splat<Values<T>>(kInfinity<T>);
+  Rows<T> nearest{};
 
   P2S_PACKET auto wants(Values<T> distance, Rows<T>) const { return distance < least; }
   P2S_PACKET bool takes_whole(Node) const { return false; }
@@ -22,7 +23,9 @@ struct TriangleSearch {
       const Triangle<T>& triangle = triangles[tree.row(place)];
       const Box<T> box{triangle.low, 0, triangle.high};
       if (lanes_below(box.squared_distance(from), least)) {
-        least = lesser(triangle.squared_distance(from), least);
+        const Values<T> distance = triangle.reach(from).squared_distance;
+        nearest = distance < least ? splat<Rows<T>>(tree.row(place)) : nearest;
+        least = lesser(distance, least);
       }
     }
   }
@@ -38,7 +41,16 @@ P2S_PACKET void measure_packet(const MeshDistance<T>& job, int64_t cloud, int fi
   const Values<T> distances = root(search.least);
   packet.each_row([&](int lane, int row) P2S_INLINE_LAMBDA {
     const T distance = sound && !packet.is_spoiled(lane) ? lane_of(distances, lane) : kNan<T>;
-    job.distances[job.points.clouds.row(cloud, row)] = row < packet.count ? distance : 0;
+    const int64_t at = job.points.clouds.row(cloud, row);
+    job.distances[at] = row < packet.count ? distance : 0;
+    if (!job.offsets) return;
+    Vec3<T> offset{kNan<T>, kNan<T>, kNan<T>};
+    if (distance == distance) {
+      offset = search.triangles[lane_of(search.nearest, lane)]
+                   .reach(lane_of(packet.position, lane))
+                   .offset;
+    }
+    store_point(job.offsets, at, row < packet.count ? offset : Vec3<T>{});
   });
 }
 

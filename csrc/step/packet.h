@@ -2,6 +2,7 @@
 #pragma once
 
 #include "field/search.h"
+#include "patches/search.h"
 #include "step/step.h"
 
 namespace p2s {
@@ -9,7 +10,7 @@ namespace {
 
 // Points stay near their origins, so the clean cloud's order groups them as well as their own
 // would.
-template <class T>
+template <bool kPatches, class T>
 P2S_PACKET void step_packet(const Step<T>& job, const CloudTerms<T>& terms, int64_t cloud,
                             int first) {
   using V = Values<T>;
@@ -20,7 +21,11 @@ P2S_PACKET void step_packet(const Step<T>& job, const CloudTerms<T>& terms, int6
   if (packet.real()) {
     state.position = packet.gather_points(job.points.points(cloud));
     Vec3<V> field{};
-    if (job.field) {
+    if constexpr (kPatches) {
+      Packet<T> moved = packet;
+      moved.position = state.position;
+      field = patch_field_at(job.clean, job.patches, cloud, moved);
+    } else if (job.field) {
       field = packet.gather_points(job.field + 3 * start);
     } else if (job.query_clean) {
       field = field_at(job.clean.tree(cloud), job.gaussian, state.position).mean();

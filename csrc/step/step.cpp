@@ -1,14 +1,16 @@
 #include "step/step.h"
 
 #include "index/choice.h"
+#include "patches/patches.h"
 
 namespace p2s {
 namespace {
 
 std::tuple<Tensor, Tensor> p2s_step(Tensor points, Tensor clean, Tensor gradient,
                                     MaybeTensor lengths, MaybeTensor clean_index, double rate,
-                                    double theta, std::optional<double> sigma, MaybeTensor field,
-                                    MaybeTensor moments, MaybeTensor penalty, MaybeTensor taken,
+                                    double theta, std::optional<double> sigma, MaybeTensor patches,
+                                    MaybeTensor field, bool per_point, MaybeTensor moments,
+                                    MaybeTensor penalty, MaybeTensor taken,
                                     std::optional<double> budget, bool per_coordinate) {
   return with_precision(points, [&](auto zero) {
     using T = decltype(zero);
@@ -18,8 +20,9 @@ std::tuple<Tensor, Tensor> p2s_step(Tensor points, Tensor clean, Tensor gradient
     const int64_t batch = job.points.batch, size = job.points.size;
     Clouds<T> origins = job.points;
     origins.data = call.input<T>("clean", clean, {batch, size, 3});
-    const bool large = clean_index || index_pays(call, origins, origins, kFieldPairCost);
-    job.clean = large && sigma ? index_of(call, origins, clean_index) : Index<T>{origins};
+    const bool large = clean_index || patches || index_pays(call, origins, origins, kFieldPairCost);
+    job.clean =
+        large && (sigma || patches) ? index_of(call, origins, clean_index) : Index<T>{origins};
     if (large && call.on_gpu()) {
       job.norm_parts =
           reinterpret_cast<SquaredNorms*>(call.scratch<double>({batch, kNormParts, 2}));
@@ -27,6 +30,8 @@ std::tuple<Tensor, Tensor> p2s_step(Tensor points, Tensor clean, Tensor gradient
     job.gradient = call.input<T>("gradient", gradient, {batch, size, 3});
     job.query_clean = sigma.has_value();
     job.gaussian = Gaussian<T>::of_width(sigma.value_or(1));
+    job.patches = call.input<T>("patches", patches, {batch, size, kPatchSize});
+    job.per_point = per_point;
     job.field = call.input<T>("field", field, {batch, size, 3});
     job.theta = T(theta), job.rate = T(rate);
     job.moments = call.input<T>("moments", moments, {batch, size, 2});
@@ -51,8 +56,8 @@ std::tuple<Tensor, Tensor> p2s_step(Tensor points, Tensor clean, Tensor gradient
 P2S_SCHEMAS(library) {
   library.def(
       "p2s_step(Tensor points, Tensor clean, Tensor gradient, Tensor? lengths, "
-      "Tensor? clean_index, float rate, float theta, float? sigma, Tensor? field, Tensor? moments, "
-      "Tensor? penalty, Tensor? taken, "
+      "Tensor? clean_index, float rate, float theta, float? sigma, Tensor? patches, Tensor? field, "
+      "bool per_point, Tensor? moments, Tensor? penalty, Tensor? taken, "
       "float? budget, bool per_coordinate) -> (Tensor, Tensor)");
 }
 

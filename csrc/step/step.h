@@ -4,8 +4,9 @@
 //   s_i  = -<g_i + penalty delta_i / |delta|, d_i / |d_i|>                 (descent of Eq. 2)
 //   p_i += rate max(0, Adam(s_i)) d_i, or rate d_i where nothing is fitted (Eq. 7)
 //
-// and then delta is clipped to the budget. A zero vector contributes zero. F is the mean-shift
-// field of the clean cloud, or is given, or is absent. Padding is copied through.
+// and then delta is clipped to the budget. A zero vector contributes zero. F is the clean
+// cloud's mean shift or the field of its patches, or is given, or is absent. With `per_point`, g_i
+// is divided by its own length. Padding is copied through.
 #pragma once
 
 #include "field/field.h"
@@ -59,7 +60,9 @@ struct Step {
   const T* gradient;  // [B, N, 3]
   bool query_clean;   // F is the mean shift of `gaussian`
   Gaussian<T> gaussian;
-  const T* field;  // [B, N, 3] or null
+  const T* patches;  // [B, N, kPatchSize] or null
+  const T* field;    // [B, N, 3] or null
+  bool per_point;
   T theta, rate;
   const T* moments;      // [B, N, 2], or null where nothing is fitted
   const T* penalty;      // [B]
@@ -103,8 +106,9 @@ struct Step {
                                    const Vec3<V>& origin, const Vec3<V>& slope,
                                    const Vec3<V>& field_there) const {
     const Vec3<V> delta = state.position - origin;
+    const Vec3<V> uphill = slope * terms.inverse_gradient_norm;
     const Vec3<V> direction =
-        surface_pull(delta, field_there, theta) - slope * terms.inverse_gradient_norm;
+        surface_pull(delta, field_there, theta) - (per_point ? unit(uphill) : uphill);
     V size = splat<V>(rate);
     if (moments) {
       const V descent = -dot(slope + delta * terms.penalty_per_length, unit(direction));

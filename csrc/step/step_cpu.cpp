@@ -10,8 +10,10 @@ void run_cpu(const Step<T>& job) {
   parallel_for(job.points.batch, [&](int64_t cloud) {
     terms[cloud] = job.cloud_terms(cloud, job.squared_norms(cloud, 0, 1));
   });
-  parallel_packets(job.points,
-                   [&](int64_t cloud, int first) { step_packet(job, terms[cloud], cloud, first); });
+  parallel_packets(job.points, [&](int64_t cloud, int first) {
+    if (job.patches) return step_packet<true>(job, terms[cloud], cloud, first);
+    step_packet<false>(job, terms[cloud], cloud, first);
+  });
   if (job.clip != Clip::l2) return;
   parallel_for(job.points.batch, [&](int64_t cloud) {
     job.template clip_l2<T>(cloud, 0, 1, [](double sum) { return sum; });

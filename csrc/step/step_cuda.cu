@@ -1,5 +1,5 @@
 // Small clouds take the whole step in one launch: each block sums its cloud's norms for itself,
-// which is cheap beside the field. Large ones sum them in a launch before.
+// which is cheap beside the field. Large ones, and any with patches, sum them in a launch before.
 // An l2 clip needs the whole moved cloud, so the block that finishes last applies it.
 #include "field/query_cuda.cuh"
 #include "step/packet.h"
@@ -81,12 +81,12 @@ __global__ void __launch_bounds__(kNormThreads) norms_kernel(const Step<T> job) 
   if (threadIdx.x == 0) job.norm_parts[blockIdx.x] = norms;
 }
 
-template <class T>
+template <class T, bool kPatches>
 __global__ void __launch_bounds__(kPacketThreads, 1) packet_kernel(const Step<T> job) {
   const auto [cloud, first] = own_packet(job.points);
   const SquaredNorms part = job.norm_parts[cloud * kNormParts + lane_id()];
   const SquaredNorms norms{warp_reduce(part.gradient, Add{}), warp_reduce(part.delta, Add{})};
-  step_packet(job, job.cloud_terms(cloud, norms), cloud, first);
+  step_packet<kPatches>(job, job.cloud_terms(cloud, norms), cloud, first);
   clip_if_last(job, cloud, kPacketThreads, shared_memory<double>());
 }
 
@@ -100,8 +100,8 @@ void run_cuda(const Step<T>& job, void* stream) {
   }
   constexpr size_t kPartialBytes = kNormThreads / kWarpSize * sizeof(double);
   launch(norms_kernel<T>, job.points.batch * kNormParts, kNormThreads, kPartialBytes, stream, job);
-  launch(packet_kernel<T>, tile_count(job.points, kPacketThreads), kPacketThreads, kPartialBytes,
-         stream, job);
+  launch(job.patches ? packet_kernel<T, true> : packet_kernel<T, false>,
+         tile_count(job.points, kPacketThreads), kPacketThreads, kPartialBytes, stream, job);
 }
 
 P2S_INSTANTIATE_CUDA(Step);

@@ -4,12 +4,14 @@ from p2s_fast.ops.arguments import SpatialIndex
 from p2s_fast.ops.backend import BuildInfo, build_info, use_isa, use_reference
 from p2s_fast.ops.emd import MAX_EMD_POINTS, EmdSolution, emd, emd_matching, emd_solution
 from p2s_fast.ops.field import density, mean_shift
+from p2s_fast.ops.frames import unit_ball
 from p2s_fast.ops.grouping import group_max, group_relu, leaky_pool
 from p2s_fast.ops.index import spatial_index
 from p2s_fast.ops.knn import Neighbours, ball_query, knn
-from p2s_fast.ops.mesh import mesh_distance
+from p2s_fast.ops.mesh import mesh_distance, mesh_offsets
 from p2s_fast.ops.nearest import chamfer, hausdorff, nearest, nearest_both_ways
 from p2s_fast.ops.pairwise import pair_distances
+from p2s_fast.ops.patches import patch_shift
 from p2s_fast.ops.pooling import linear_max
 from p2s_fast.ops.sampling import farthest_points, gather
 from p2s_fast.ops.step import Fit, Norm, Step, p2s_step
@@ -44,13 +46,16 @@ __all__ = [
     "linear_max",
     "mean_shift",
     "mesh_distance",
+    "mesh_offsets",
     "nearest",
     "nearest_both_ways",
     "normals",
     "p2s_step",
     "pair_distances",
+    "patch_shift",
     "spatial_index",
     "surface",
+    "unit_ball",
     "use_isa",
     "use_reference",
 ]

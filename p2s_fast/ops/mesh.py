@@ -1,4 +1,4 @@
-"""The distance from points to a mesh."""
+"""The distance and the way from points to a mesh."""
 
 from typing import Any
 
@@ -22,6 +22,27 @@ def mesh_distance(
 
     Those are `vertices[faces]`. Padding gets zero. It has no gradient.
     """
+    return _reach(points, triangles, lengths, triangle_counts, with_offsets=False)
+
+
+def mesh_offsets(
+    points: Tensor,
+    triangles: Tensor,
+    *,
+    lengths: Tensor | None = None,
+    triangle_counts: Tensor | None = None,
+) -> Tensor:
+    """[B, N, 3]: from each point to the nearest point of `triangles`, as for `mesh_distance`."""
+    return _reach(points, triangles, lengths, triangle_counts, with_offsets=True)
+
+
+def _reach(
+    points: Tensor,
+    triangles: Tensor,
+    lengths: Tensor | None,
+    triangle_counts: Tensor | None,
+    with_offsets: bool,
+) -> Tensor:
     cloud = as_batch("points", points, lengths)
     if real("triangles", triangles).ndim < 3:
         raise InputError(
@@ -33,9 +54,11 @@ def mesh_distance(
         triangle_counts = cloud.companion("triangle_counts", triangle_counts, (), torch.int64)
     run = reference.mesh_distance if using_reference() else kernels.mesh_distance
     corners = triangles.detach().flatten(2)
-    return cloud.restore(run(cloud.points.detach(), corners, cloud.lengths, triangle_counts))
+    found = run(cloud.points.detach(), corners, cloud.lengths, triangle_counts, with_offsets)
+    return cloud.restore(found[with_offsets])
 
 
 @fake("mesh_distance")
-def _fake(points: Tensor, *_: Any) -> Tensor:
-    return points.new_empty(points.shape[:2])
+def _fake(points: Tensor, *options: Any) -> tuple[Tensor, Tensor]:
+    batch, size, _ = points.shape
+    return points.new_empty((batch, size)), points.new_empty((batch, size if options[-1] else 0, 3))

@@ -19,6 +19,7 @@ from p2s_fast.reference.mesh import mesh_distance
 from p2s_fast.reference.neighbours import knn, nearest
 from p2s_fast.reference.pairs import pair_gradients
 from p2s_fast.reference.pairwise import pair_distances
+from p2s_fast.reference.patches import patch_shift
 from p2s_fast.reference.pooling import linear_max
 from p2s_fast.reference.sampling import farthest_points
 from p2s_fast.reference.surface import surface
@@ -41,5 +42,6 @@ __all__ = [
     "p2s_step",
     "pair_distances",
     "pair_gradients",
+    "patch_shift",
     "surface",
 ]

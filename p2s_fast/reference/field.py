@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from p2s_fast.reference.clouds import real_rows, squared_distances, unit, without_padding
+from p2s_fast.reference.patches import patch_shift
 
 
 def mean_shift(
@@ -49,7 +50,9 @@ def p2s_step(
     rate: float,
     theta: float,
     sigma: float | None,
+    patches: Tensor | None,
     field: Tensor | None,
+    per_point: bool,
     moments: Tensor | None,
     penalty: Tensor | None,
     taken: Tensor | None,
@@ -60,7 +63,9 @@ def p2s_step(
     delta, gradient = without_padding(points - clean, real), without_padding(gradient, real)
     if sigma is not None:
         field = mean_shift(points, clean, lengths, lengths, None, None, sigma)
-    direction = -unit(gradient, (1, 2))
+    if patches is not None:
+        field = patch_shift(points, clean, lengths, lengths, None, None, patches)
+    direction = -unit(gradient, 2 if per_point else (1, 2))
     if field is not None:
         direction = direction + theta * delta.norm(dim=2, keepdim=True) * unit(field)
 
