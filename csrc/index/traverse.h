@@ -32,7 +32,7 @@ P2S_PACKET void traverse(const Tree<T>& tree, const Vec3<Values<T>>& from, Searc
       search.visit(node);
     } else if (!search.takes_whole(node)) {
       const Node left = node.left(), right = tree.settled(node.right());
-      const Box<T>&left_box = tree.box(left), &right_box = tree.box(right);
+      Fetched<Box<T>> left_box = tree.box(left), right_box = tree.box(right);
       const Values<T> to_left = left_box.squared_distance(from);
       const Values<T> to_right = right_box.squared_distance(from);
       const unsigned for_left = lanes_wanting(left_box, to_left);
@@ -55,7 +55,7 @@ P2S_PACKET void traverse(const Tree<T>& tree, const Vec3<Values<T>>& from, Searc
       const int level = lowest_bit(pending);
       pending &= pending - 1;
       node = tree.settled({((node.start >> level) ^ 1) << level, level});
-      const Box<T>& box = tree.box(node);
+      Fetched<Box<T>> box = tree.box(node);
       if (lanes_wanting(box, box.squared_distance(from))) break;
     }
   }

@@ -49,6 +49,15 @@ struct Node {
   P2S_INLINE int first_place() const { return start * kLeafSize; }
 };
 
+// nvcc makes wide loads of an aligned struct only where it is copied whole.
+#ifdef P2S_ISA
+template <class Item>
+using Fetched = const Item&;
+#else
+template <class Item>
+using Fetched = const Item;
+#endif
+
 // A leaf's 16 places. Its alignment lets a GPU load four values at a time.
 template <class T>
 struct Leaf {
@@ -56,8 +65,8 @@ struct Leaf {
   struct alignas(16) Plane {
     Stored at[kLeafSize];
   };
-  const Plane<T>&x, &y, &z;
-  const Plane<Word<T>>& rows;
+  Fetched<Plane<T>> x, y, z;
+  Fetched<Plane<Word<T>>> rows;
 
   template <class V>
   P2S_INLINE Vec3<V> point(int place) const {
