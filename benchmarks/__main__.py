@@ -5,7 +5,21 @@ import json
 import os
 from pathlib import Path
 
-PARTS = ("ops", "scaling", "emd", "metrics", "victims", "accuracy", "attack", "command")
+PARTS = (
+    "ops",
+    "scaling",
+    "emd",
+    "metrics",
+    "victims",
+    "accuracy",
+    "fields",
+    "attack",
+    "passes",
+    "lasting",
+    "files",
+    "command",
+    "scale",
+)
 
 
 def main() -> int:
@@ -14,10 +28,13 @@ def main() -> int:
     parser.add_argument("--device", help="cpu or cuda (default: the GPU if there is one)")
     parser.add_argument("--threads", type=int, help="for us and for peers (default: all cores)")
     parser.add_argument("--inputs", nargs="+", help="for ops, such as 32x1024 1M igea features")
-    parser.add_argument("--op", default="", help="only the ops or victims whose name holds this")
+    parser.add_argument(
+        "--op", default="", help="only the ops, victims or attacks whose name holds this"
+    )
     parser.add_argument("--without", nargs="+", default=(), metavar="PEER", help="peers to skip")
-    parser.add_argument("--batch", type=int, default=32, help="clouds in the attack")
-    parser.add_argument("--plot", type=Path, help="also draw the ops' time against size there")
+    parser.add_argument("--batch", type=int, default=16, help="clouds in an attack")
+    parser.add_argument("--steps", type=int, default=50, help="of each attack in its race")
+    parser.add_argument("--plot", type=Path, help="also draw the ops or the passes there")
     parser.add_argument("--json", type=Path, help="also write the rows to this file")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
@@ -28,7 +45,19 @@ def main() -> int:
         if hasattr(os, "sched_setaffinity"):  # Open3D sizes its pool from this alone.
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
 
-    from benchmarks import attack, command, emd, kernels, metrics, scaling, summary, victims
+    from benchmarks import (
+        attack,
+        command,
+        distortion,
+        emd,
+        fields,
+        files,
+        kernels,
+        metrics,
+        scaling,
+        summary,
+        victims,
+    )
     from p2s_fast import diagnostics, runs
 
     if unknown := set(options.inputs or ()) - set(kernels.NAMES):
@@ -45,7 +74,12 @@ def main() -> int:
         "metrics": metrics.rows(device),
         "victims": victims.rows(device, options.op),
         "accuracy": victims.accuracy_rows(device, options.op),
-        "attack": attack.rows(device, options.batch),
+        "fields": fields.rows(device),
+        "attack": attack.rows(device, options.batch, options.steps, options.op),
+        "passes": distortion.rows(device, options.batch, options.plot),
+        "lasting": distortion.lasting_rows(device, options.batch, options.op),
+        "files": files.rows(),
+        "scale": command.scale_rows(device),
         "command": command.rows(device),
     }
     rows = []

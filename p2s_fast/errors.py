@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -34,3 +35,13 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> str:
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
     return value
+
+
+def check_new(path: Path, *suffixes: str) -> None:
+    """For a file that is about to be written, in one of these formats if any are named."""
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise InputError(f"the output must end in {' or '.join(suffixes)}, got {path}")
+    if path.exists():
+        raise InputError(
+            f"the output must be a new file, but {path} exists; nothing is overwritten"
+        )

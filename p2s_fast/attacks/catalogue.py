@@ -1,14 +1,81 @@
-"""Attacks by their names on the command line."""
+"""Attacks, and their settings, as the command line names them."""
 
+import ast
+import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
-from p2s_fast.attacks.base import Attack
-from p2s_fast.attacks.ifgm import IFGM
+from p2s_fast import fields, plugins
+from p2s_fast.attacks.adv3d import Adv3D
+from p2s_fast.attacks.driver import Attack
+from p2s_fast.attacks.geoa3 import GeoA3
+from p2s_fast.attacks.ifgm import IFGM, PGD
+from p2s_fast.attacks.ita import ITA
 from p2s_fast.attacks.p2s import P2S
-from p2s_fast.errors import check_choice
+from p2s_fast.attacks.p2s_min import P2SMin
+from p2s_fast.attacks.si_adv import SIAdv
+from p2s_fast.errors import InputError, check_choice
 
-_BY_NAME: dict[str, type[Attack]] = {"p2s": P2S, "ifgm": IFGM}
+BY_NAME: dict[str, type[Attack]] = {
+    "p2s-min": P2SMin,
+    "p2s": P2S,
+    "ifgm": IFGM,
+    "pgd": PGD,
+    "3d-adv": Adv3D,
+    "geoa3": GeoA3,
+    "si-adv": SIAdv,
+    "ita": ITA,
+}
 
 
-def named(name: str, **settings: Any) -> Attack:
-    return _BY_NAME[check_choice("the attack", name, _BY_NAME)](**settings)
+def named(name: str, /, **settings: Any) -> Attack:
+    """A built-in attack, or `module:Class`. A field may be given by its name."""
+    kind = _kind(name)
+    known = {setting.name: setting for setting in dataclasses.fields(kind) if setting.init}
+    for setting, value in settings.items():
+        default = known[check_choice(f"a setting of {name}", setting, known)].default
+        if isinstance(default, int | float) and isinstance(value, str | tuple | list):
+            raise InputError(f"{setting} must be like its default, {default}, got {value!r}")
+    if isinstance(settings.get("field"), str):
+        settings["field"] = fields.named(settings["field"])
+    try:
+        return kind(**settings)
+    except TypeError as error:
+        raise InputError(f"the attack {name} could not be made: {error}") from error
+
+
+def parse(text: str, /, **shared: Any) -> Attack:
+    """From `name,setting=value,...`, whose own settings go before the `shared` ones."""
+    name, *own = text.split(",")
+    return named(name.strip(), **shared | parse_settings(own))
+
+
+def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
+    settings = {}
+    for pair in pairs:
+        name, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise InputError(f"a setting must be written as name=value, got {pair!r}")
+        try:
+            value = ast.literal_eval(text.capitalize())  # so that true and none are read too
+        except (ValueError, SyntaxError):
+            value = text
+        settings[name.replace("-", "_")] = value
+    return settings
+
+
+def _kind(name: str) -> type[Attack]:
+    if not plugins.names_code(name):
+        return BY_NAME[check_choice("the attack", name.lower(), [*BY_NAME, "module:Class"])]
+    kind = plugins.resolve("the attack", name)
+    if not (isinstance(kind, type) and issubclass(kind, Attack)):
+        raise InputError(f"{name} must be a subclass of attacks.Attack, got {kind!r:.60}")
+    if hidden := [
+        setting
+        for setting in getattr(kind, "__annotations__", ())
+        if "__dataclass_fields__" not in vars(kind)
+    ]:
+        raise InputError(
+            f"{name} must be a @dataclass(frozen=True, kw_only=True), or its {hidden[0]} is ignored"
+        )
+    return kind

@@ -18,3 +18,9 @@ def shortfall(logits: Tensor, classes: Tensor, targeted: bool, margin: float) ->
     rival = logits.scatter(1, classes[:, None], -torch.inf).max(1).values
     size = torch.maximum(own, rival).detach().abs().clamp(min=_TYPICAL_LOGIT)
     return (rival - own if targeted else own - rival) + size * (margin / _TYPICAL_LOGIT)
+
+
+def cross_entropy(logits: Tensor, classes: Tensor, targeted: bool) -> Tensor:
+    """[B]: that of a target, or minus that of a label. Either falls as an attack advances."""
+    own = logits.log_softmax(1).gather(1, classes[:, None])[:, 0]
+    return -own if targeted else own

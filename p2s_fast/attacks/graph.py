@@ -1,13 +1,22 @@
 """Replays a step as a CUDA graph, where it can be captured."""
 
+import gc
 import logging
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
 _log = logging.getLogger(__name__)
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for all graphs, since torch keeps cached memory and workspaces for each stream."""
+    return torch.cuda.Stream(device)
 
 
 class Replayed:
@@ -20,8 +29,9 @@ class Replayed:
 
     def __init__(self, step: Callable[[], None], device: torch.device) -> None:
         self._step, self._device = step, device
-        self._stream = torch.cuda.Stream(device)
-        self._next: Callable[[], None] = self._warm_up
+        self._stream = _side_stream(device)
+        wanted = os.environ.get("P2S_GRAPHS") != "0"
+        self._next: Callable[[], None] = self._warm_up if wanted else step
         self.graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self) -> None:
@@ -44,8 +54,9 @@ class Replayed:
             return
         graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
+        torch.cuda.empty_cache()  # Nothing else frees the pools of earlier graphs.
         try:
-            with self._on_side_stream():
+            with self._on_side_stream(), _no_collection():
                 # Thread-local, so that a data loader's threads cannot break the capture.
                 graph.capture_begin(capture_error_mode="thread_local")
                 try:
@@ -53,7 +64,11 @@ class Replayed:
                 finally:
                     graph.capture_end()
         except RuntimeError as error:
-            _log.info("running eagerly, as the step cannot be captured: %s", error)
+            _log.warning(
+                "running eagerly, as the step cannot be captured, which may leave torch's CUDA "
+                "generator unusable; P2S_GRAPHS=0 avoids the attempt: %s",
+                error,
+            )
         else:
             self.graph, self._next = graph, graph.replay
 
@@ -66,6 +81,18 @@ class Replayed:
                 yield
         finally:
             callers.wait_stream(self._stream)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Destroying an old graph during a capture would break it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @contextmanager

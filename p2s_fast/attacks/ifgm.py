@@ -1,28 +1,33 @@
-"""The iterative fast gradient method."""
+"""The iterative fast gradient method, and its form with a random start, PGD."""
 
 import math
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
-from p2s_fast.attacks.base import Attack
-from p2s_fast.attacks.slots import Slots, State
-from p2s_fast.errors import check_positive
-from p2s_fast.fields import FittedField
+from p2s_fast.attacks import fixed_budget
+from p2s_fast.attacks.driver import Attack
+from p2s_fast.attacks.method import Look, Move
+from p2s_fast.attacks.slots import Slots
+from p2s_fast.errors import InputError, check_number, check_positive
+from p2s_fast.victims import Victim
 
 _BUDGET_PER_COORDINATE = 0.08
+# To maximise a loss, steps must reach the bound from any start, and then move along it.
+_CROSSINGS = 2.5
 
 
 @dataclass(frozen=True, kw_only=True)
 class IFGM(Attack):
-    """Steps of one length against the gradient, normalised over the cloud, until the first success.
+    """Steps of one length against the gradient, until the first success.
 
-    The defaults are IF-Defense's: a budget of 0.08 √(3N) in l2, crossed in `steps` steps.
+    They follow the gradient in l2, and its sign in linf. The defaults are IF-Defense's: a budget
+    of 0.08 √(3N) in l2, crossed in `steps` steps.
     """
 
     steps: int = 50
-    start_noise: float = 1e-7
-    step_size: float | None = None  # in l2
+    step_size: float | None = None  # in `norm`
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -34,13 +39,44 @@ class IFGM(Attack):
             return self.budget
         return _BUDGET_PER_COORDINATE * (math.sqrt(3 * size) if self.norm == "l2" else 1)
 
-    def step(
-        self, slots: Slots, gradient: Tensor, fooled: Tensor, field: FittedField | None
-    ) -> tuple[Tensor, State]:
-        size = slots.clean.shape[1]
-        radius = self.budget_for(size) * (1 if self.norm == "l2" else math.sqrt(3 * size))
-        rate = self.step_size or radius / self.steps
-        return self.move(slots.points, slots.clean, gradient, rate, field).points, {}
+    def step(self, slots: Slots, look: Look) -> Move:
+        return Move(self._moved(slots, look.gradient, 1), clipped=True)
 
     def finished(self, slots: Slots) -> Tensor:
-        return slots.found | (slots.taken >= self.steps)
+        return slots.found | super().finished(slots)
+
+    def perturb(self, victim: Victim, points: Tensor, labels: Tensor) -> Tensor:
+        """The fixed-budget mode, for adversarial training: all of `points` [B, N, 3], each moved
+        within `budget` to raise the cross-entropy of its label. Noise follows torch's generator.
+        """
+        if self.budget is None:
+            raise InputError("perturb needs a budget, as in PGD(budget=0.05, norm='linf', steps=7)")
+        return fixed_budget.maximise(self, type(self)._climbed, victim, points, labels)
+
+    def _climbed(self, slots: Slots, gradient: Tensor) -> Tensor:
+        return self._moved(slots, gradient, _CROSSINGS)
+
+    def _moved(self, slots: Slots, gradient: Tensor, crossings: float) -> Tensor:
+        size = slots.clean.shape[1]
+        rate = self.step_size or crossings * self.budget_for(size) / self.steps
+        if self.norm == "l2":
+            return self.descend(slots, slots.points, gradient, rate).points
+        # The pull goes by the step's length in l2, as it does above; past 1 it would overshoot.
+        signed = torch.add(slots.points, gradient.sign(), alpha=-rate)
+        return self.pull(slots, signed, min(rate * math.sqrt(3 * size), 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PGD(IFGM):
+    """IFGM from a start that is uniform in the largest cube within the budget, as in IF-Defense."""
+
+    start_share: float = 1.0  # of that cube's side
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("start_share", self.start_share, least=0)
+
+    def first_points(self, slots: Slots) -> Tensor:
+        size = slots.clean.shape[1]
+        side = self.budget_for(size) / (math.sqrt(3 * size) if self.norm == "l2" else 1)
+        return slots.clean + (slots.noise / math.sqrt(2)).erf() * (side * self.start_share)

@@ -1,17 +1,21 @@
 """The P2S attack (Tang et al., ICASSP 2025), as docs/attacks.md reads it."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import torch
-from torch import Tensor
 
 from p2s_fast import ops
-from p2s_fast.attacks.base import Attack
+from p2s_fast.attacks.driver import Attack
+from p2s_fast.attacks.method import Look, Move
 from p2s_fast.attacks.slots import Slots, State
-from p2s_fast.errors import check_count, check_positive
-from p2s_fast.fields import Field, FittedField, MeanShift
+from p2s_fast.errors import check_choice, check_positive
+from p2s_fast.fields import Field, Learned
 
 _PENALTY_GROWTH, _PENALTY_DECAY = 1.05, 0.95
+# What Eq. 6's pull is added to: a direction of unit length over the cloud, one of unit length at
+# each point, or the step itself. "outright" is Eq. 4 in place of Eq. 6.
+Reading = Literal["cloud", "point", "step", "outright"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,33 +23,42 @@ class P2S(Attack):
     """IFGM's direction, turned towards the surface (Eq. 6), with sizes fitted per point."""
 
     steps: int = 150
+    patience: int = 4
     start_noise: float = 1e-3
-    field: Field | None = MeanShift()  # noqa: RUF009 (it is frozen)
+    field: Field | None = Learned()  # noqa: RUF009 (it is frozen)
     rate: float = 0.15
     penalty: float = 1.0  # Eq. 2's λ at the start
-    patience: int = 4  # a cloud with no success yet goes on, to this many times `steps`
+    reading: Reading = "cloud"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_positive("rate", self.rate)
         check_positive("penalty", self.penalty)
-        check_count("patience", self.patience)
+        check_choice("reading", self.reading, get_args(Reading))
 
-    def start(self, clean: Tensor) -> State:
+    def start(self, slots: Slots) -> State:
         return {
-            "moments": clean.new_zeros((*clean.shape[:2], 2)),
-            "penalty": clean.new_full(clean.shape[:1], self.penalty),
+            "moments": slots.clean.new_zeros((*slots.clean.shape[:2], 2)),
+            "penalty": torch.full_like(slots.least, self.penalty),
         }
 
-    def step(
-        self, slots: Slots, gradient: Tensor, fooled: Tensor, field: FittedField | None
-    ) -> tuple[Tensor, State]:
+    def step(self, slots: Slots, look: Look) -> Move:
         penalty = slots.state["penalty"]
-        fit = ops.Fit(slots.state["moments"], penalty, slots.taken)
-        points, moments = self.move(slots.points, slots.clean, gradient, self.rate, field, fit)
+        per_point = self.reading == "point"
+        points, moments = self.descend(
+            slots,
+            slots.points,
+            look.gradient,
+            # Unit vectors at every point make a step √N times as long.
+            self.rate / slots.clean.shape[1] ** 0.5 if per_point else self.rate,
+            fit=ops.Fit(slots.state["moments"], penalty, slots.taken),
+            per_point=per_point,
+            theta=self.theta if self.reading in ("cloud", "point") else 0,
+        )
         assert moments is not None
-        penalty = torch.where(fooled, penalty * _PENALTY_GROWTH, penalty * _PENALTY_DECAY)
-        return points, {"moments": moments, "penalty": penalty}
-
-    def finished(self, slots: Slots) -> Tensor:
-        return slots.taken >= torch.where(slots.found, self.steps, self.steps * self.patience)
+        if self.reading == "step":
+            points = self.pull(slots, points, 1)
+        elif self.reading == "outright" and slots.field is not None:
+            points = self.clip(slots.clean, points + slots.field(points))
+        penalty = torch.where(look.fooled, penalty * _PENALTY_GROWTH, penalty * _PENALTY_DECAY)
+        return Move(points, {"moments": moments, "penalty": penalty}, clipped=True)

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor
+
+from p2s_fast.fields import FittedField, PerCloud
 
 State = dict[str, Tensor]
 
@@ -15,27 +20,38 @@ class Slots:
 
     clean: Tensor
     classes: Tensor  # the label, or the target
+    targeted: bool
+    noise: Tensor  # standard normal, shaped like `clean`, from the cloud's own seed
+    field: FittedField | None
     points: Tensor
     taken: Tensor  # steps so far
-    best: Tensor  # the success of least l2 so far; until there is one, the clean cloud
-    best_norm: Tensor  # inf until there is one
+    best: Tensor  # the success of least distortion so far; until there is one, the clean cloud
+    least: Tensor  # its distortion; inf until there is one
     done: Tensor
+    fault: Tensor  # a `Fault` of the victim's gradient
     state: State  # the attack's own
 
     @property
     def found(self) -> Tensor:
-        return self.best_norm.isfinite()
+        return self.least.isfinite()
 
-    def _common(self) -> State:
-        return {name: value for name, value in vars(self).items() if name != "state"}
+    @property
+    def delta(self) -> Tensor:
+        return self.points - self.clean
 
     def replace(self, places: Tensor, fresh: Slots) -> None:
-        for own, new in ((self._common(), fresh._common()), (self.state, fresh.state)):
-            for name, tensor in own.items():
-                tensor[places] = new[name]
+        _map_rows(lambda own, new: own.index_copy_(0, places, new), self, fresh)
 
     def select(self, places: Tensor) -> Slots:
-        state = {name: tensor[places] for name, tensor in self.state.items()}
-        return Slots(
-            **{name: tensor[places] for name, tensor in self._common().items()}, state=state
-        )
+        selected: Slots = _map_rows(lambda own: own[places], self)
+        return selected
+
+
+def _map_rows(function: Callable[..., Tensor], first: Any, *others: Any) -> Any:
+    if isinstance(first, Tensor):
+        return function(first, *others)
+    if isinstance(first, dict):
+        return {key: _map_rows(function, *(x[key] for x in (first, *others))) for key in first}
+    if isinstance(first, Slots | PerCloud):
+        return dataclasses.replace(first, **_map_rows(function, *map(vars, (first, *others))))
+    return first

@@ -2,77 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from p2s_fast.errors import InputError, check_count
-from p2s_fast.ops.arguments import check_finite, real
+from p2s_fast.errors import InputError, check_choice
+from p2s_fast.ops.arguments import real
 
 # On a CPU, activations should stay in cache; a GPU needs work for all its cores.
 _POINTS_PER_BATCH = {"cpu": 16 * 1024, "cuda": 256 * 1024}
+TARGET_RULES = ("random", "least-likely")
 
 
 @dataclass(frozen=True)
 class Task:
     points: Tensor
-    labels: Tensor
-    targets: Tensor | None
-    seed: int
-    first_index: int
+    classes: Tensor  # what each cloud is to reach, or to leave
+    targeted: bool
+    noise: Tensor
     batch_size: int
 
-    @staticmethod
-    def checked(
-        points: Tensor,
-        labels: Tensor,
-        targets: Tensor | None,
-        seed: int | None,
-        first_index: int,
-        batch_size: int | None,
-    ) -> Task:
-        points = real("points", points).detach()
-        if points.ndim != 3 or points.shape[2] != 3 or points.numel() == 0:
-            raise InputError(
-                f"points must have shape [B, N, 3] with B, N > 0, got {list(points.shape)}"
-            )
-        if points.device.type not in _POINTS_PER_BATCH:
-            raise InputError(f"points must be on the CPU or a CUDA device, got {points.device}")
-        check_finite(points)
-        if batch_size is None:
-            batch_size = max(1, _POINTS_PER_BATCH[points.device.type] // points.shape[1])
-        return Task(
-            points,
-            _classes("labels", labels, points),
-            None if targets is None else _classes("targets", targets, points),
-            int(torch.randint(2**62, ())) if seed is None else check_count("seed", seed, least=0),
-            check_count("first_index", first_index, least=0),
-            check_count("batch_size", batch_size),
+
+def default_batch_size(device: torch.device, size: int) -> int:
+    return max(1, _POINTS_PER_BATCH[device.type] // size)
+
+
+def checked_points(points: Tensor) -> Tensor:
+    points = real("points", points).detach()
+    if points.ndim != 3 or points.shape[2] != 3 or points.numel() == 0:
+        raise InputError(
+            f"points must have shape [B, N, 3] with B, N > 0, got {list(points.shape)}"
         )
-
-    @property
-    def classes(self) -> Tensor:
-        """The class that each cloud is to reach, or to leave."""
-        return self.labels if self.targets is None else self.targets
-
-    def check_range(self, class_count: int) -> None:
-        for name, values in (("labels", self.labels), ("targets", self.classes)):
-            if outside := ((values < 0) | (values >= class_count)).nonzero().flatten().tolist():
-                raise InputError(
-                    f"{name} must be from 0 to {class_count - 1}, the victim's classes, got "
-                    f"{int(values[outside[0]])} for cloud {outside[0]}"
-                )
-
-    def noise(self, clouds: list[int]) -> Tensor:
-        """Standard normal numbers for these clouds: the same on any device and in any batch."""
-        generators = (np.random.default_rng([self.seed, self.first_index + c]) for c in clouds)
-        drawn = [rng.standard_normal(self.points.shape[1:], np.float32) for rng in generators]
-        return torch.from_numpy(np.stack(drawn)).to(self.points)
+    if points.device.type not in _POINTS_PER_BATCH:
+        raise InputError(f"points must be on the CPU or a CUDA device, got {points.device}")
+    return points.contiguous()
 
 
-def _classes(name: str, values: Tensor, points: Tensor) -> Tensor:
+def as_classes(name: str, values: Tensor, points: Tensor) -> Tensor:
     if not isinstance(values, Tensor):
         raise InputError(f"{name} must be a torch.Tensor, got {type(values).__name__}")
     if values.is_floating_point() or values.is_complex() or values.dtype == torch.bool:
@@ -80,3 +49,29 @@ def _classes(name: str, values: Tensor, points: Tensor) -> Tensor:
     if values.shape != points.shape[:1]:
         raise InputError(f"{name} must have shape [{len(points)}], got {list(values.shape)}")
     return values.to(points.device, torch.int64)
+
+
+def check_range(name: str, values: Tensor, class_count: int, indices: Sequence[int]) -> Tensor:
+    if outside := ((values < 0) | (values >= class_count)).nonzero().flatten().tolist():
+        raise InputError(
+            f"{name} must be from 0 to {class_count - 1}, the victim's classes, got "
+            f"{int(values[outside[0]])} for cloud {indices[outside[0]]}"
+        )
+    return values
+
+
+def chosen_targets(
+    rule: str, logits: Tensor, labels: Tensor, seed: int, indices: Sequence[int]
+) -> Tensor:
+    if check_choice("targets", rule, TARGET_RULES) == "least-likely":
+        return logits.argmin(1)
+    count = logits.shape[1]
+    shifts = [np.random.default_rng([seed, index, 1]).integers(1, count) for index in indices]
+    return (labels + torch.tensor(shifts, device=labels.device)) % count
+
+
+def seeded_noise(points: Tensor, seed: int, indices: Sequence[int]) -> Tensor:
+    """Standard normal numbers for these clouds: the same on any device and in any batch."""
+    generators = (np.random.default_rng([seed, index]) for index in indices)
+    drawn = [rng.standard_normal(points.shape[1:], np.float32) for rng in generators]
+    return torch.from_numpy(np.stack(drawn)).to(points)

@@ -3,29 +3,75 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import p2s_fast
-from p2s_fast.cli import attack, demo, doctor, metrics, train
+from p2s_fast.cli import (
+    attack,
+    compare,
+    demo,
+    doctor,
+    evaluate,
+    export,
+    gate,
+    metrics,
+    report,
+    reproduce,
+    train,
+)
+from p2s_fast.cli.output import Status
 from p2s_fast.errors import InputError
 
-_BAD_INPUT, _INTERRUPTED = 2, 130
+_COMMANDS = (
+    demo,
+    attack,
+    metrics,
+    evaluate,
+    export,
+    report,
+    compare,
+    gate,
+    reproduce,
+    train,
+    doctor,
+)
+_EPILOG = """examples:
+  p2s demo
+  p2s attack scans/ --victim model.pth --out run --export adversarial/
+  p2s report run
+
+exit status: 2 for bad input, 3 if some files could not be read, 4 below --fail-under"""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="p2s", description=p2s_fast.__doc__)
+    parser = _Parser(prog="p2s", description=p2s_fast.__doc__, epilog=_EPILOG)
     parser.add_argument("--version", action="version", version=f"p2s_fast {p2s_fast.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    modules = {"demo": demo, "attack": attack, "metrics": metrics, "train": train, "doctor": doctor}
-    for name, module in modules.items():
+    for module in _COMMANDS:
+        name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(run=module.run, resumes=False)
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
     options = parser.parse_args(arguments)
+    advice = "; finished work is kept, and the same command resumes it"
+    advice *= bool(options.resumes and options.out)
     try:
         return int(options.run(options))
-    except (InputError, OSError, ImportError) as error:
+    except (InputError, ImportError) as error:
         print(f"p2s: error: {error}", file=sys.stderr)
-        return _BAD_INPUT
+    except OSError as error:
+        print(
+            f"p2s: error: {error}{advice * (bool(advice) and options.out.exists())}",
+            file=sys.stderr,
+        )
     except KeyboardInterrupt:
-        print("p2s: interrupted", file=sys.stderr)
-        return _INTERRUPTED
+        print(f"p2s: interrupted{advice}", file=sys.stderr)
+        return Status.INTERRUPTED
+    return Status.BAD_INPUT
+
+
+class _Parser(argparse.ArgumentParser):
+    """Keeps the lines of its examples. Each command's parser is one of these too."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **settings)

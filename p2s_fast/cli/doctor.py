@@ -2,20 +2,25 @@
 
 from argparse import ArgumentParser, Namespace
 
+from p2s_fast.cli.options import add_common
+from p2s_fast.cli.output import say
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog = "The exit status is 1 if a check fails."
+    add_common(parser, "  # the exit status is 1 if a check fails", device=False)
 
 
 def run(options: Namespace) -> int:
     from p2s_fast import diagnostics
 
-    for name, value in diagnostics.describe_build().items():
-        print(f"{name:14}{value}")
-    print(f"\n{'back end':14}{'op':22}largest float32 error, values and gradients")
-    failed = 0
-    for backend, op, problem, error in diagnostics.check_ops():
-        print(f"{backend:14}{op:22}{f'FAILED: {problem}' if problem else f'ok  {error:.1e}'}")
-        failed += problem is not None
-    print(f"\n{failed} checks failed." if failed else "\nAll checks passed.")
+    build, findings = diagnostics.describe_build(), list(diagnostics.check_ops())
+    failed = [f"{backend} {op}: {problem}" for backend, op, problem, _ in findings if problem]
+    lines = [f"{name:14}{value}" for name, value in build.items()]
+    lines.append(f"\n{'back end':14}{'op':22}largest float32 error, values and gradients")
+    lines += [
+        f"{backend:14}{op:22}{f'FAILED: {problem}' if problem else f'ok  {error:.1e}'}"
+        for backend, op, problem, error in findings
+    ]
+    lines.append(f"\n{len(failed)} checks failed." if failed else "\nAll checks passed.")
+    say(options, "\n".join(lines), {"build": build, "checks": len(findings), "failed": failed})
     return 1 if failed else 0

@@ -1,14 +1,24 @@
 """Mesh and point files, through trimesh."""
 
+import logging
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from p2s_fast.data.arrays import Array
+from p2s_fast.data.arrays import Array, check_claim, reading
 from p2s_fast.errors import InputError
 
 MESH_SUFFIXES = (".ply", ".obj", ".off", ".stl")
+_HEADER_BYTES = 1 << 16
+# How many vertices and faces a header claims.
+_COUNTS = {
+    ".ply": (rb"(?m)^element\s+vertex\s+(\d+)", rb"(?m)^element\s+face\s+(\d+)"),
+    ".off": (rb"OFF\s*(\d+)", rb"OFF\s*\d+\s+(\d+)"),
+}
+# Without a handler, Python prints what trimesh logs, such as the traceback of a missing texture.
+logging.getLogger("trimesh").addHandler(logging.NullHandler())
 
 
 def read_geometry(path: Path) -> tuple[Array, Array]:
@@ -18,21 +28,27 @@ def read_geometry(path: Path) -> tuple[Array, Array]:
     # Without these, trimesh merges, splits or drops vertices, and opens the files of textures.
     as_stored: dict[str, Any] = {"process": False, "maintain_order": True, "fix_texture": False}
     as_stored |= {"skip_materials": True, "group_material": False}
-    try:
-        with path.open("rb") as file:
-            scene = trimesh.load_scene(file, path.suffix[1:].lower(), **as_stored)
-        parts = list(scene.geometry.values())
-        vertices = [part.vertices for part in parts]
-        triangles = [part.triangles for part in parts if len(getattr(part, "faces", ()))]
-        if path.suffix.lower() == ".stl":  # It stores only corners, which trimesh merges at times.
-            vertices = [corners.reshape(-1, 3) for corners in triangles]
-        return (
-            np.concatenate([np.empty((0, 3)), *vertices]),
-            np.concatenate([np.empty((0, 3, 3)), *triangles]),
-        )
-    except OSError:
-        raise
-    except Exception as error:  # Each of its readers fails in its own way.
-        raise InputError(
-            f"{path} must be a whole {path.suffix} file, but reading it gave: {error!r}"
-        ) from error
+    suffix = path.suffix.lower()
+    with reading(path, f"a whole {path.suffix} file"), path.open("rb") as file:
+        head = re.sub(rb"#.*", b"", file.read(_HEADER_BYTES)).partition(b"end_header")[0]
+        matches = (re.search(pattern, head) for pattern in _COUNTS.get(suffix, ()))
+        claims = [int(match[1]) if match else 0 for match in matches]
+        check_claim(path, sum(claims), path.stat().st_size // 3, "vertices and faces")
+        file.seek(0)
+        if suffix == ".stl" and b"\0" in (start := file.read(84)):  # Binary ones may say "solid".
+            held = (path.stat().st_size - 84) // 50
+            check_claim(path, int.from_bytes(start[80:], "little"), held, "faces")
+        file.seek(0)
+        parts = list(trimesh.load_scene(file, suffix[1:], **as_stored).geometry.values())
+        corners = [part.triangles for part in parts if len(getattr(part, "faces", ()))]
+        triangles = np.concatenate([np.empty((0, 3, 3)), *corners])
+        vertices = np.concatenate([np.empty((0, 3)), *(part.vertices for part in parts)])
+    for claimed, held, what in zip(
+        claims, (vertices, triangles), ("vertices", "faces"), strict=False
+    ):
+        check_claim(path, claimed, len(held), what)
+    if suffix != ".stl":
+        return vertices, triangles
+    if not len(triangles):
+        raise InputError(f"{path} is truncated or empty: it has no whole solid")
+    return triangles.reshape(-1, 3), triangles  # It stores only corners, which trimesh may merge.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from p2s_fast.data.arrays import Array
+from p2s_fast.data.arrays import Array, check_claim
 from p2s_fast.errors import InputError
 
 TEXT_SUFFIXES = (".xyz", ".pts", ".txt", ".csv", ".tsv")
@@ -15,6 +15,8 @@ _COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")
 _LINES_ABOVE = 50  # where a header is looked for
 # What a header may hold besides its titles: a comment's mark and lead-in, and units in brackets.
 _DECORATION = re.compile(r"^\s*(#|//)+\s*(\w+:)?|[(\[].*?[)\]]")
+_COUNT = re.compile(r"\s*(\d{1,18})[\s,;]*")
+_NUMBER = re.compile(r"[-+]?([\d.]+(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -26,8 +28,11 @@ def read_table(path: Path) -> Array:
         raise InputError(f"{path} must be text in UTF-8, but reading it gave: {error}") from error
     lines = [line for line in text.splitlines() if line.strip(' \t,;|"')]
     header, rows = _under_header(lines)
-    if rows and rows[0].strip() == str(len(rows) - 1):  # A .pts file may start with its count.
+    while header is None and len(rows) > max(1, len(lines) - _LINES_ABOVE) and _is_title(rows[0]):
         del rows[0]
+    if rows and (count := _COUNT.fullmatch(rows[0])):
+        del rows[0]
+        check_claim(path, int(count[1]), len(rows), "points")
     if not rows:
         return np.empty((0, 3))
     # Tabs count as any other white space, unless a cell may hold a space or a comma.
@@ -43,13 +48,20 @@ def read_table(path: Path) -> Array:
         )
     except ValueError as error:
         raise InputError(
-            f"{path} must have x, y and z on each line, with any other text above a header that "
-            f"names them, but reading it gave: {error}"
+            f"{path} must have x, y and z on each line, with any other text at the top, "
+            f"but reading it gave: {error}"
         ) from error
 
 
 def _is_comment(line: str) -> bool:
     return _COMMENT.match(line) is not None
+
+
+def _is_title(line: str) -> bool:
+    """Words above the points. A row with a damaged cell still has two numbers, and is no title."""
+    cells = re.split(r"[\s,;|]+", line.replace('"', "").strip())
+    numbers = sum(_NUMBER.fullmatch(cell) is not None for cell in cells[:3])
+    return numbers < 2 and any(map(str.isalpha, line))
 
 
 def _under_header(lines: list[str]) -> tuple[str | None, list[str]]:

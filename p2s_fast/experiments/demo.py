@@ -1,31 +1,27 @@
 """The main job in small: procedural shapes against the bundled PointNet."""
 
-from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
-from matplotlib.backend_bases import FigureCanvasBase
 
-from p2s_fast import attacks, data, runs, victims
-from p2s_fast.errors import InputError
-from p2s_fast.experiments.figures import before_and_after
+from p2s_fast import attacks, data, files, runs
+from p2s_fast.data.collection import of_stacks
+from p2s_fast.data.stacks import Stack
+from p2s_fast.experiments.figures import side_by_side
 
 
 def run_demo(
-    picture: Path | None, device: torch.device, progress: attacks.Progress
-) -> tuple[runs.Run, Path]:
-    """Attacks 32 shapes and draws some, by default in the first free p2s_demo*.png."""
-    if picture is None:
-        names = (Path(f"p2s_demo{f'_{n}' if n > 1 else ''}.png") for n in count(1))
-        picture = next(name for name in names if not name.exists())
-    image_format = picture.suffix.lower().lstrip(".")
-    if image_format not in FigureCanvasBase.get_supported_filetypes():
-        raise InputError(f"the picture must end in a format such as .png or .pdf, got {picture}")
-    if picture.exists():
-        raise InputError(f"the picture must be a new file, but {picture} exists")
-    picture.parent.mkdir(parents=True, exist_ok=True)
-    victim, shapes = victims.load("demo").to(device), data.procedural_shapes(32)
-    run = runs.attack_dataset(attacks.P2S(), victim, shapes, device, progress=progress)
-    with picture.open("xb") as file:
-        before_and_after(run, file, image_format)
-    return run, picture
+    picture: Path | None, device: torch.device, watch: runs.Watcher
+) -> tuple[runs.Summary, Path]:
+    """Attacks 16 shapes and draws some, by default in the first free p2s_demo*.png."""
+    picture = files.new_path(picture, "p2s_demo", ".png", ".jpg", ".pdf", ".svg")
+    shapes = data.procedural_shapes(16)
+    stack = Stack(Path("shapes"), shapes.points.numpy(), shapes.labels.numpy())
+    collection = of_stacks(stack.path, [stack], shapes.classes)
+    subject = runs.Subject(runs.VictimSpec("demo"), collection, device)
+    with TemporaryDirectory() as folder:
+        (run,) = runs.complete([runs.Job(attacks.P2SMin(), subject, Path(folder))], watch=watch)
+        with files.whole(picture) as file:
+            side_by_side({"attacked": run}, file, picture.suffix[1:].lower(), count=6)
+    return run.summary, picture

@@ -1,31 +1,46 @@
-"""Clean clouds above their adversarial versions."""
+"""Clean clouds beside their adversarial versions."""
 
+from collections.abc import Mapping
 from typing import BinaryIO
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from p2s_fast.runs import Run
 
 
-def before_and_after(run: Run, file: BinaryIO, image_format: str = "png", columns: int = 6) -> None:
-    """Draws the run's first attacked clouds, each point coloured by how far it moved."""
-    shown = run.result.attacked.nonzero().flatten()[:columns].tolist()
-    moved = (run.result.points - run.dataset.points).norm(dim=2)
-    figure = Figure(figsize=(2.3 * len(shown) + 1, 5.2), layout="constrained")
-    axes = figure.subplots(2, len(shown), squeeze=False, subplot_kw={"projection": "3d"})
-    rows = [
-        ("clean", run.dataset.points, run.result.clean_predicted, 0 * moved),
-        ("attacked", run.result.points, run.result.predicted, moved),
-    ]
-    for row, (title, clouds, predicted, colours) in zip(axes, rows, strict=True):
-        for panel, cloud in zip(row, shown, strict=True):
-            x, up, z = clouds[cloud].T
-            scale = {"cmap": "plasma", "vmin": 0, "vmax": float(moved[shown].max())}
-            dots = panel.scatter(x, -z, up, c=colours[cloud], s=3, linewidths=0, **scale)
-            name = run.dataset.class_name(int(predicted[cloud]))
-            panel.set_title(f"{title}: {name}", parse_math=False)
-            panel.set(xlim=(-1, 1), ylim=(-1, 1), zlim=(-1, 1))
-            panel.set_box_aspect((1, 1, 1), zoom=1.6)
-            panel.set_axis_off()
-    figure.colorbar(dots, ax=axes, shrink=0.6, label="distance moved")
-    figure.savefig(file, format=image_format, dpi=130)
+def side_by_side(
+    runs: Mapping[str, Run], file: BinaryIO, image_format: str = "png", count: int = 4
+) -> None:
+    """Draws clouds of different classes that most runs fooled, coloured by how far points moved.
+
+    The longer side of the picture goes across.
+    """
+    first, wins = (
+        next(iter(runs.values())),
+        sum(run["success"].astype(int) for run in runs.values()),
+    )
+    order = np.argsort(-np.asarray(wins), kind="stable")
+    leading = order[np.sort(np.unique(first["labels"][order], return_index=True)[1])]
+    shown = leading[:count].tolist()
+    columns = [("clean", first, "clean", "labels")]
+    columns += [(title, run, "adversarial", "predicted") for title, run in runs.items()]
+    clouds = np.array(
+        [[run.rows(key)[row : row + 1][0] for _, run, key, _ in columns] for row in shown]
+    )
+    moved = np.linalg.norm(clouds - clouds[:, :1], axis=3)
+    down, across = sorted(moved.shape[:2])
+    figure = Figure(figsize=(1.9 * across + 1, 2.2 * down), layout="constrained")
+    axes = figure.subplots(down, across, squeeze=False, subplot_kw={"projection": "3d"})
+    scale = {"cmap": "plasma", "vmin": 0, "vmax": float(np.median(moved[:, 1:].max(2))) or 1}
+    for place, panel in np.ndenumerate(axes if down == len(shown) else axes.T):
+        title, run, _, classes = columns[place[1]]
+        x, up, z = clouds[place].T
+        dots = panel.scatter(x, -z, up, c=moved[place], s=3, linewidths=0, **scale)
+        name = run.class_name(run[classes][shown[place[0]]])
+        panel.set_title(f"{title}: {name}", parse_math=False, fontsize=10)
+        panel.set(xlim=(-1, 1), ylim=(-1, 1), zlim=(-1, 1))
+        panel.set_box_aspect((1, 1, 1), zoom=1.6)
+        panel.set_axis_off()
+    figure.colorbar(dots, ax=axes, shrink=0.6, label="distance moved", extend="max")
+    figure.savefig(file, format=image_format, dpi=100)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from p2s_fast.errors import InputError
+from p2s_fast.errors import check_new
 from p2s_fast.experiments.scoring import Scores, SetScores
 from p2s_fast.experiments.sources import Notes
 from p2s_fast.spreadsheets import as_text
@@ -19,12 +19,7 @@ def new_file(path: Path | None) -> Iterator[TextIO | None]:
     if path is None:
         yield None
         return
-    if path.suffix.lower() not in (".csv", ".json"):
-        raise InputError(f"the output must end in .csv or .json, got {path}")
-    if path.exists():
-        raise InputError(
-            f"the output must be a new file, but {path} exists; nothing is overwritten"
-        )
+    check_new(path, ".csv", ".json")
     path.parent.mkdir(parents=True, exist_ok=True)
     # File names need not be UTF-8.
     with path.open("x", newline="", encoding="utf-8", errors="backslashreplace") as file:

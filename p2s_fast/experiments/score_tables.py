@@ -1,9 +1,9 @@
 """Scores as text, with their units."""
 
 import math
-from collections.abc import Sequence
 
 from p2s_fast.experiments.scoring import Scores, SetScores
+from p2s_fast.experiments.tables import aligned
 from p2s_fast.metrics import PAPER_UNITS
 
 # The unit of each metric, and what it measures.
@@ -32,7 +32,7 @@ def pairs_table(scores: Scores) -> str:
         unit, meaning = _LEGEND[name]
         cells = "-" if mean is None else f"{mean:.6g}", unit, _as_in_the_paper(name, mean)
         rows.append((name, *cells, str(len(scores.values(name))), meaning.format(surface=surface)))
-    return _aligned(rows, "<><>><")
+    return aligned(rows, "<><>><")
 
 
 def _as_in_the_paper(name: str, mean: float | None) -> str:
@@ -51,10 +51,4 @@ def sets_table(sets: SetScores) -> str:
         ("1nna", f"{100 * found['1nna']:.2f}", "%", "50 is best for sets of equal size"),
     ]
     title = f"{sets.generated} generated against {sets.references} references, by {sets.distance}"
-    return f"{title}\n\n{_aligned(rows, '<><<')}"
-
-
-def _aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    formats = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
-    return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)
+    return f"{title}\n\n{aligned(rows, '<><<')}"

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
-from p2s_fast import metrics
+from p2s_fast import metrics, ops, runs
 from p2s_fast.errors import InputError, check_count, check_number, check_positive
 from p2s_fast.experiments.sources import Notes, Shape, Source, by_file_name, open_source, pair_up
 from p2s_fast.metrics.paper import offered
@@ -21,6 +21,7 @@ from p2s_fast.ops.pairwise import Distance
 
 # Pairs wait until they hold this many points, and those of like size are then scored together.
 _POINTS_AT_ONCE = 1 << 20
+_PAIRS_PER_SHARE = 32
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Options:
     normalise_clean: bool = False
     failures_too: bool = False  # of a stored run
     progress: bool = False
+    team: runs.Team = field(default_factory=runs.Team)
 
     def __post_init__(self) -> None:
         check_number("the tolerance", self.tolerance, least=0)
@@ -49,6 +51,8 @@ class Pair:
     name: str
     values: dict[str, float] = field(default_factory=dict)  # those that it has
     note: str = ""  # why it lacks the others
+    holes: int = 0
+    unread: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,15 @@ class SetScores:
     generated: int  # how many clouds were scored
     references: int
     values: dict[str, float]  # as `metrics.set_metrics` gives them
+    unread: int  # how many files could not be read
 
 
 class _LeftOut(Exception):
     """Says why a cloud is not scored."""
+
+    @property
+    def unread(self) -> bool:
+        return self.__cause__ is not None
 
 
 _Ready = tuple[Pair, Shape, Shape]
@@ -90,9 +99,11 @@ def score_pairs(clean: Path, adversarial: Path, options: Options, notes: Notes) 
     pairs = [Pair(named.names[j if named is b else i]) for i, j in rows]
     success = None if b.file is None or options.failures_too else b.file.success
 
+    own: dict[int, Pair] = {}
+
     def read_all() -> Iterator[_Ready]:
-        bar = tqdm(pairs, "Scoring", unit="pair", disable=not options.progress, leave=False)
-        for pair, (i, j) in zip(bar, rows, strict=True):
+        for place in _own_places(len(rows), options):
+            pair, (i, j) = own.setdefault(place, pairs[place]), rows[place]
             try:
                 if success is not None and not success[j]:
                     raise _LeftOut(
@@ -100,13 +111,20 @@ def score_pairs(clean: Path, adversarial: Path, options: Options, notes: Notes) 
                     )
                 before = _read(a, i)
                 mesh = meshes.of(i) if options.mesh else before.triangles
-                yield pair, _prepared(Shape(before.points, mesh), options), _read(b, j)
+                after = _read(b, j)
+                pair.holes = before.holes + after.holes
+                yield pair, _prepared(Shape(before.points, mesh), options), after
             except _LeftOut as reason:
-                pair.note = f"Left out, because {reason}"
+                pair.note, pair.unread = f"Left out, because {reason}", reason.unread
 
-    for group in _groups(read_all()):
+    # A team's workers score what they take at once, or the first would take everything.
+    for group in _groups(read_all(), _PAIRS_PER_SHARE if options.team.size > 1 else len(rows)):
         _score(group, options)
+    scored = {place: pair for part in options.team.gather(own) for place, pair in part.items()}
+    pairs = [scored[place] for place in range(len(rows))]
     for pair in pairs:
+        if pair.holes:
+            notes.add(f"Dropped {pair.holes} NaN points", pair.name)
         if pair.note:
             notes.add(pair.note, pair.name)
     if not any(pair.values for pair in pairs):
@@ -119,11 +137,19 @@ def score_pairs(clean: Path, adversarial: Path, options: Options, notes: Notes) 
     return Scores(offered(has_mesh, options.threshold is not None), pairs)
 
 
+def _own_places(count: int, options: Options) -> Iterator[int]:
+    team, hidden = options.team, not (options.progress and options.team.leads)
+    with tqdm(None, "Scoring", count, unit="pair", disable=hidden, leave=False) as bar:
+        for first in team.share(range(0, count, _PAIRS_PER_SHARE)):
+            yield from (places := range(first, min(first + _PAIRS_PER_SHARE, count)))
+            bar.update(team.tally(len(places)) - bar.n)
+
+
 def score_sets(
     generated: Path, reference: Path, distance: Distance, options: Options, notes: Notes
 ) -> SetScores:
-    made = _sound_clouds(open_source(generated, "adversarial", notes), options.limit, notes)
-    real = _sound_clouds(open_source(reference, "clean", notes), options.limit, notes)
+    made, lost = _sound_clouds(open_source(generated, "adversarial", notes), options.limit, notes)
+    real, more_lost = _sound_clouds(open_source(reference, "clean", notes), options.limit, notes)
     clouds = _in_one_precision([*made, *real], options.device)
     lengths = torch.tensor([len(cloud) for cloud in clouds], device=options.device)
     padded = pad_sequence(clouds, batch_first=True)
@@ -136,19 +162,20 @@ def score_sets(
         reference_lengths=lengths[len(made) :],
         progress=options.progress,
     )
-    return SetScores(distance, len(made), len(real), found)
+    return SetScores(distance, len(made), len(real), found, lost + more_lost)
 
 
-def _sound_clouds(source: Source, limit: int | None, notes: Notes) -> list[Tensor]:
-    clouds = []
+def _sound_clouds(source: Source, limit: int | None, notes: Notes) -> tuple[list[Tensor], int]:
+    clouds, unread = [], 0
     for row, name in enumerate(source.names[:limit]):
         try:
             clouds.append(_read(source, row).points)
         except _LeftOut as reason:
             notes.add(f"Left out, because {reason}", name)
+            unread += reason.unread
     if not clouds:
         raise InputError(f"no cloud in {source.path} could be scored")
-    return clouds
+    return clouds, unread
 
 
 def _read(source: Source, row: int) -> Shape:
@@ -185,22 +212,21 @@ class _Meshes:
 def _prepared(clean: Shape, options: Options) -> Shape:
     points, triangles = clean.points[: options.clean_points], clean.triangles
     if options.normalise_clean:
-        centre = points.mean(0)
-        radius = float((points - centre).norm(dim=1).max()) or 1.0
+        centre, radius = ops.unit_ball(points)
         points = (points - centre) / radius
         triangles = None if triangles is None else (triangles - centre) / radius
     return Shape(points, triangles)
 
 
-def _groups(pairs: Iterable[_Ready]) -> Iterator[list[_Ready]]:
+def _groups(pairs: Iterable[_Ready], most: int) -> Iterator[list[_Ready]]:
     waiting: dict[object, list[_Ready]] = defaultdict(list)
     held = 0
-    for pair, before, after in pairs:
+    for number, (pair, before, after) in enumerate(pairs, 1):
         faces = 0 if before.triangles is None else len(before.triangles)
         kind = len(before.points), len(after.points), before.points.dtype, after.points.dtype, faces
         waiting[kind].append((pair, before, after))
         held += len(before.points) + len(after.points) + 3 * faces
-        if held >= _POINTS_AT_ONCE:
+        if held >= _POINTS_AT_ONCE or number % most == 0:
             yield from waiting.values()
             waiting, held = defaultdict(list), 0
     yield from waiting.values()

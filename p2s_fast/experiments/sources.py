@@ -8,24 +8,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePath
 
-from torch import Tensor
-
 from p2s_fast import data
+from p2s_fast.data import Shape
 from p2s_fast.errors import InputError
 
 _NAMED_AT_MOST = 20
-
-
-@dataclass(frozen=True)
-class Shape:
-    points: Tensor  # [N, 3]
-    triangles: Tensor | None = None
-
-    def fault(self) -> str | None:
-        if len(self.points) == 0:
-            return "is empty"
-        # Cheaper than isfinite, which matters at a call per cloud.
-        return None if (self.points * 0).sum() == 0 else "holds NaN or infinity"
 
 
 @dataclass(frozen=True)
@@ -70,29 +57,21 @@ def open_source(path: Path, key: str, notes: Notes) -> Source:
     if count == 0:
         raise InputError(f"{path} must hold at least one cloud, got none")
     names = file.names or ([path.name] if count == 1 else [str(row) for row in range(count)])
-    return Source(path, names, [partial(Shape, one, file.triangles) for one in file.points], file)
+    readers: list[Callable[[], Shape]] = [
+        partial(Shape, one, file.triangles, file.holes) for one in file.points
+    ]
+    return Source(path, names, readers, file)
 
 
 def _open_folder(folder: Path, key: str, notes: Notes) -> Source:
-    files = sorted(file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
-    files = [file for file in files if not any(part.startswith(".") for part in file.parts)]
-    names = [file.as_posix() for file in files if file.suffix.lower() in data.CLOUD_SUFFIXES]
+    names, others = ([file.as_posix() for file in files] for files in data.cloud_files(folder))
     if not names:
         raise InputError(
             f"{folder} must hold files that end in one of {', '.join(data.CLOUD_SUFFIXES)}"
         )
-    if others := sorted({file.as_posix() for file in files} - set(names)):
+    if others:
         notes.add(f"Passed over in {folder}, not being in a format that is read", *others)
-    return Source(folder, names, [partial(_read_one, folder / name, key) for name in names])
-
-
-def _read_one(path: Path, key: str) -> Shape:
-    file = data.read_clouds(path, key)
-    if len(file.points) != 1:
-        raise InputError(
-            f"{path} must hold one cloud, as it is in a folder, but has {len(file.points)}"
-        )
-    return Shape(file.points[0], file.triangles)
+    return Source(folder, names, [partial(data.read_shape, folder / name, key) for name in names])
 
 
 def by_file_name(names: Sequence[str], others: Sequence[str]) -> dict[int, int]:

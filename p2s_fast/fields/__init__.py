@@ -1,6 +1,8 @@
 """Point-to-surface fields: at any query, an offset towards a clean cloud's surface."""
 
-from p2s_fast.fields.base import Field, FittedField
-from p2s_fast.fields.mean_shift import FittedMeanShift, MeanShift
+from p2s_fast.fields.base import Field, FittedField, PerCloud
+from p2s_fast.fields.catalogue import named
+from p2s_fast.fields.closed_form import MeanShift, Origin
+from p2s_fast.fields.learned import Learned, ShapeGF
 
-__all__ = ["Field", "FittedField", "FittedMeanShift", "MeanShift"]
+__all__ = ["Field", "FittedField", "Learned", "MeanShift", "Origin", "PerCloud", "ShapeGF", "named"]

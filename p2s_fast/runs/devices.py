@@ -1,5 +1,6 @@
 """Where a run takes place."""
 
+import os
 import re
 
 import torch
@@ -9,13 +10,15 @@ from p2s_fast.errors import InputError
 
 
 def choose_device(name: str | None = None) -> torch.device:
-    """The named device; by default the GPU when there is one."""
+    """The named device; by default the GPU when there is one, and under torchrun its own."""
     if name is None:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", name.lower()):
         raise InputError(f"the device must be cpu, cuda or cuda:N, got {name!r}")
     device = torch.device(name.lower())
     if device.type == "cuda":
+        if device.index is None and "LOCAL_RANK" in os.environ and torch.cuda.device_count():
+            device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
         if (device.index or 0) >= torch.cuda.device_count():
             raise InputError(
                 f"the device must be one that torch sees, got {name} with "

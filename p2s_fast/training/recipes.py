@@ -8,10 +8,15 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from p2s_fast import ops, victims
+from p2s_fast import attacks, ops, victims
 from p2s_fast.errors import check_choice, check_count, check_positive
 
 _WARM_UP = 0.08
+
+
+def one_cycle(progress: float) -> float:
+    """A share of the rate that rises quickly, and falls to zero at the end."""
+    return min(0.04 + progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +71,7 @@ class Recipe:
             return self.rate * math.pow(0.7, progress * self.epochs // self.period)
         if self.schedule == "cosine":
             return self.rate * (0.505 + 0.495 * math.cos(math.pi * progress))
-        return self.rate * min(0.04 + progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+        return self.rate * one_cycle(progress)
 
     def thinning_at(self, progress: float) -> int:
         for thinning, share in self.stages:
@@ -160,3 +165,11 @@ def recipe_for(architecture: str, name: str = "published") -> Recipe:
     check_choice("the architecture", architecture, victims.ARCHITECTURES)
     check_choice("the recipe", name, _BY_NAME)
     return _BY_NAME[name][architecture.partition("-")[0]]
+
+
+def adversary_for(
+    budget: float | None = None, norm: ops.Norm = "linf", attack_steps: int = 7
+) -> attacks.PGD:
+    """The attack of adversarial training."""
+    usual = 0.02 if norm == "linf" else 0.5
+    return attacks.PGD(budget=usual if budget is None else budget, norm=norm, steps=attack_steps)

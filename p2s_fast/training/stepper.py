@@ -6,26 +6,47 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from p2s_fast import victims
+from p2s_fast import attacks, victims
 from p2s_fast.training.recipes import Recipe, thinned
 
 # PointNet's weight on how far its feature transform is from orthogonal.
 _ORTHOGONALITY = 1e-3
 
 
+class _Thinned(victims.Wrapper):
+    def __init__(self, model: victims.Classifier, thinning: int) -> None:
+        super().__init__(model)
+        self.thinning = thinning
+
+    def forward(self, points: Tensor) -> Any:
+        model: Any = self.victim
+        return model(points, self.thinning)
+
+
 class Stepper:
     def __init__(
-        self, model: victims.Classifier, recipe: Recipe, points: Tensor, labels: Tensor, seed: int
+        self,
+        model: victims.Classifier,
+        recipe: Recipe,
+        points: Tensor,
+        labels: Tensor,
+        seed: int,
+        adversary: attacks.IFGM | None = None,
     ) -> None:
         self._model, self._recipe, self._seed = model, recipe, seed
-        self._points, self._labels = points, labels
+        self._points, self._labels, self.adversary = points, labels, adversary
         self._device = next(model.parameters()).device
         self._optimiser = recipe.make_optimiser(model)
         self._batch_size = min(recipe.batch_size, len(labels))
         self.per_epoch = len(labels) // self._batch_size
         self.total, self.taken = recipe.epochs * self.per_epoch, 0
+        self._views: dict[int, nn.Module] = {}  # An attack keeps a graph for each.
         model.dropout = recipe.dropout
         self._form = victims.training_form(model) if recipe.training_form else model
+
+    @property
+    def _thinned_model(self) -> nn.Module:
+        return self._views.setdefault(self.thinning, _Thinned(self._model, self.thinning))
 
     @property
     def thinning(self) -> int:
@@ -53,7 +74,10 @@ class Stepper:
             group["lr"] = group["share"] * self._recipe.rate_at(self.taken / self.total)
         self.taken += 1
         points = thinned(self._recipe.augment(self._points[batch].to(self._device)), self.thinning)
-        loss = self._loss(points, self._labels[batch].to(self._device))
+        labels = self._labels[batch].to(self._device)
+        if self.adversary is not None:
+            points = self.adversary.perturb(self._thinned_model, points, labels)
+        loss = self._loss(points, labels)
         self._optimiser.zero_grad()
         loss.backward()
         self._optimiser.step()

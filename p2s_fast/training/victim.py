@@ -5,9 +5,9 @@ import hashlib
 import logging
 import math
 import os
-import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,15 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from p2s_fast import victims
+from p2s_fast import attacks, victims
 from p2s_fast.data import Dataset
-from p2s_fast.errors import InputError, check_choice, check_count
+from p2s_fast.errors import InputError, check_choice, check_count, check_new
 from p2s_fast.ops.arguments import check_finite
+from p2s_fast.runs.jobs import describe
 from p2s_fast.training.journal import Journal, journal_for
 from p2s_fast.training.recipes import Recipe, recipe_for, thinned
 from p2s_fast.training.stepper import Stepper
 
-_SECONDS_BETWEEN_SAVES = 60
 _MOST_CLASSES = 100_000
 _log = logging.getLogger(__name__)
 
@@ -35,14 +35,26 @@ class Outcome:
     epoch: int
     held_out_accuracy: float
     test_accuracy: float | None
+    robust_test_accuracy: float | None = None  # under the adversary of the training
 
 
 @torch.no_grad()
-def accuracy(model: victims.Classifier, points: Tensor, labels: Tensor, thinning: int = 1) -> float:
+def accuracy(
+    model: victims.Classifier,
+    points: Tensor,
+    labels: Tensor,
+    thinning: int = 1,
+    adversary: attacks.IFGM | None = None,
+) -> float:
+    """With an `adversary`, it is robust accuracy: on what `perturb` makes of the clouds."""
     form: Any = victims.fast_form(model)
     device = next(model.parameters()).device
-    batches = points.split(4 if device.type == "cpu" else 64)
-    predicted = [form(thinned(batch.to(device), thinning), thinning).argmax(1) for batch in batches]
+    size, predicted = 4 if device.type == "cpu" else 64, []
+    for batch, classes in zip(points.split(size), labels.split(size), strict=True):
+        clouds = thinned(batch.to(device), thinning)
+        if adversary is not None:
+            clouds = adversary.perturb(partial(form, thinning=thinning), clouds, classes)
+        predicted.append(form(clouds, thinning).argmax(1))
     return float((torch.cat(predicted).cpu() == labels).double().mean())
 
 
@@ -52,6 +64,7 @@ def train_victim(
     out: str | os.PathLike[str],
     *,
     recipe: Recipe | None = None,
+    adversary: attacks.IFGM | None = None,
     test: Dataset | None = None,
     holdout: float = 0.04,
     precision: str = "float32",
@@ -61,10 +74,12 @@ def train_victim(
 ) -> Outcome:
     """Writes the epoch that does best on `holdout`, a share of `dataset`, to the new file `out`.
 
-    Called again after an interruption, it resumes. `test` is only ever measured.
+    Called again after an interruption, it resumes. `test` is only ever measured. With an
+    `adversary`, every batch is perturbed by it first, and the epoch is chosen by robust accuracy.
     """
     out, recipe, device = Path(out), recipe or recipe_for(architecture), torch.device(device)
-    _check_output(out, precision)
+    check_new(out, ".safetensors")
+    check_choice("precision", precision, victims.PRECISIONS)
     datasets = [dataset] if test is None else [dataset, test]
     for given in datasets:
         _check_dataset(given)
@@ -72,7 +87,12 @@ def train_victim(
     kept, held = _split(len(dataset.labels), holdout, check_count("seed", seed, least=0))
     digest = hashlib.sha256(dataset.points.contiguous().numpy().data)
     digest.update(dataset.labels.contiguous().numpy().data)
-    settings = {**asdict(recipe), "holdout": holdout, "seed": seed}
+    settings = {
+        **asdict(recipe),
+        "holdout": holdout,
+        "seed": seed,
+        "adversary": describe(adversary),
+    }
     identity = {"architecture": architecture, "data": digest.hexdigest()[:16], **settings}
     validation = dataset.points[held], dataset.labels[held]
 
@@ -83,7 +103,9 @@ def train_victim(
         model.class_names = dataset.classes
         for given in datasets:  # Too few points are refused now, not after the training.
             accuracy(model, given.points[:1], given.labels[:1])
-        stepper = Stepper(model, recipe, dataset.points[kept], dataset.labels[kept], seed)
+        stepper = Stepper(
+            model, recipe, dataset.points[kept], dataset.labels[kept], seed, adversary
+        )
         best = _run(model, stepper, validation, journal)
 
         model.load_state_dict(best["model"])
@@ -91,7 +113,8 @@ def train_victim(
         victims.save(model, draft, precision=precision)
         stored = victims.load(draft).to(device)
         measured = None if test is None else accuracy(stored, test.points, test.labels)
-        outcome = Outcome(best["epoch"], accuracy(stored, *validation), measured)
+        robust = test and adversary and accuracy(stored, test.points, test.labels, 1, adversary)
+        outcome = Outcome(best["epoch"], accuracy(stored, *validation), measured, robust)
         victims.save(model, draft, {**notes, "recipe": settings, **asdict(outcome)}, precision)
         draft.replace(out)
     return outcome
@@ -104,9 +127,12 @@ def _run(
     best: dict[str, Any] = {"accuracy": -1.0}
     if state := journal.read():
         stepper.load_state_dict(state)
-        best = state["best"]
+        best |= state["best"]
         _log.info("Resuming at step %d of %d", stepper.taken, stepper.total)
-    saved = time.monotonic()
+
+    def progress() -> dict[str, Any]:
+        return {**stepper.state_dict(), "best": best}
+
     steps = range(stepper.taken, stepper.total)
     for _ in tqdm(
         steps, "Training", stepper.total, initial=stepper.taken, unit="step", disable=None
@@ -118,24 +144,14 @@ def _run(
                 raise InputError(
                     f"the loss became {float(loss)} in epoch {epoch}; try a lower rate"
                 )
-            measured = accuracy(model, *validation, stepper.thinning)
+            measured = accuracy(model, *validation, stepper.thinning, stepper.adversary)
             _log.info("Epoch %d: held-out accuracy %.1f%%", epoch, 100 * measured)
             counts = stepper.thinning == 1 or stepper.taken == stepper.total
             if counts and measured >= best["accuracy"]:
                 weights = copy.deepcopy(model.state_dict())
-                best = {"accuracy": measured, "epoch": epoch, "model": weights}
-        if time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
-            journal.write({**stepper.state_dict(), "best": best})
-            saved = time.monotonic()
+                best |= {"accuracy": measured, "epoch": epoch, "model": weights}
+        journal.write_if_due(progress)
     return best
-
-
-def _check_output(out: Path, precision: str) -> None:
-    if out.suffix.lower() != ".safetensors":
-        raise InputError(f"the output must end in .safetensors, got {out}")
-    if out.exists():
-        raise InputError(f"the output must be a new file, but {out} exists; nothing is overwritten")
-    check_choice("precision", precision, victims.PRECISIONS)
 
 
 def _check_dataset(dataset: Dataset) -> None:

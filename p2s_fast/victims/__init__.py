@@ -1,7 +1,7 @@
 """Classifiers to attack: [B, N, 3] to logits. docs/victims.md describes them."""
 
-from p2s_fast.victims.adapting import Adapted, imported, names_code
-from p2s_fast.victims.calling import Victim, borrowed, logits_of
+from p2s_fast.victims.adapting import Adapted, Normalised, Wrapper, imported, is_pointwise
+from p2s_fast.victims.calling import Victim, borrowed, logits_of, seeded
 from p2s_fast.victims.checkpoints import PRECISIONS, bundled_names, load, save
 from p2s_fast.victims.fast import fast_form, training_form
 from p2s_fast.victims.models import (
@@ -20,18 +20,21 @@ __all__ = [
     "PRECISIONS",
     "Adapted",
     "Classifier",
+    "Normalised",
     "PointConv",
     "PointNet",
     "PointNet2",
     "Victim",
+    "Wrapper",
     "borrowed",
     "build",
     "bundled_names",
     "fast_form",
     "imported",
+    "is_pointwise",
     "load",
     "logits_of",
-    "names_code",
     "save",
+    "seeded",
     "training_form",
 ]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
@@ -61,6 +62,18 @@ def borrowed(victim: Victim, sample: Tensor) -> Iterator[None]:
         if not isinstance(victim, nn.Module):
             with register_module_forward_pre_hook(borrow), torch.no_grad():
                 victim(sample)
+        yield
+
+
+@contextmanager
+def seeded(device: torch.device, *numbers: int) -> Iterator[None]:
+    """Makes a victim's own draws from torch's generator repeat, and puts that generator back."""
+    seed = int(np.random.default_rng([*numbers, 2]).integers(2**62))
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed)
         yield
 
 

@@ -3,7 +3,16 @@ from torch import nn
 
 from p2s_fast import attacks
 
-QUICK = [attacks.IFGM(steps=30), attacks.P2S(steps=20)]
+QUICK = [
+    attacks.IFGM(steps=30),
+    attacks.PGD(start_share=0.05),
+    attacks.SIAdv(),
+    attacks.Adv3D(steps=60, rounds=2, penalty=2),
+    attacks.GeoA3(steps=60, rounds=2),
+    attacks.ITA(steps=60, rounds=2, penalty=1),
+    attacks.P2S(steps=20),
+    attacks.P2SMin(steps=30),
+]
 
 
 def attack_name(attack):

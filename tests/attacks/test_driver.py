@@ -39,7 +39,7 @@ def test_a_cloud_does_not_depend_on_its_batch(device, attack):
     victim, points = victim.double(), points.double()
     whole = attack(victim, points, labels, seed=3).points
     torch.testing.assert_close(attack(victim, points, labels, seed=3, batch_size=2).points, whole)
-    shard = attack(victim, points[5:], labels[5:], seed=3, first_index=5).points
+    shard = attack(victim, points[5:], labels[5:], seed=3, indices=[5, 6]).points
     torch.testing.assert_close(shard, whole[5:])
 
 
@@ -49,7 +49,7 @@ def test_looking_rarely_as_on_a_gpu_changes_nothing(monkeypatch, attack):
     victim, points = victim.double(), points.double()
     expected = attack(victim, points, labels, seed=0).points
     graphs = []
-    monkeypatch.setattr(search, "_on_gpu", lambda points: True)
+    monkeypatch.setattr(search, "on_gpu", lambda points: True)
     monkeypatch.setattr(search, "Replayed", lambda step, device: graphs.append(step) or step)
     torch.testing.assert_close(
         attack(victim, points, labels, seed=0, batch_size=4).points, expected
@@ -158,11 +158,13 @@ VICTIM, POINTS, LABELS = problem()
         ({"labels": LABELS[:2]}, "labels must have shape [6], got [2]"),
         ({"labels": LABELS.float()}, "labels must be integers, got torch.float32"),
         ({"targets": LABELS - 1}, "targets must be from 0 to 2, the victim's classes, got -1"),
+        ({"targets": "nearest"}, "targets must be one of random, least-likely, got 'nearest'"),
+        ({"indices": [1]}, "indices must be 6 numbers from 0, got [1]"),
         ({"seed": -1}, "seed must be a whole number of at least 0, got -1"),
         ({"batch_size": 0}, "batch_size must be a whole number of at least 1, got 0"),
         ({"victim": "demo"}, "the victim must be callable, got str"),
         ({"victim": torch.nn.Linear(3, 3, device="meta")}, "victim's device, meta, got cpu"),
-        ({"victim": lambda x: x}, "logits of shape [6, classes], with at least two classes, got"),
+        ({"victim": lambda x: x}, "logits of shape [2, classes], with at least two classes, got"),
         ({"victim": lambda x: {}}, "a tensor of logits, got dict"),
         ({"victim": lambda x: VICTIM(x) * torch.nan}, "but gave NaN"),
         ({"victim": lambda x: VICTIM(x).detach()}, "logits are detached"),

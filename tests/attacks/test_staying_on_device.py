@@ -12,7 +12,8 @@ from torch.utils._pytree import tree_leaves
 
 from p2s_fast import attacks, fields, victims
 from p2s_fast.attacks import graph, search
-from p2s_fast.attacks.slots import Slots
+from p2s_fast.attacks.opponent import Opponent
+from p2s_fast.attacks.slots import _map_rows
 from tests.attacks.support import QUICK, attack_name, problem
 from tests.conftest import GPU
 
@@ -30,27 +31,21 @@ class NoHostTensors(TorchDispatchMode):
 def step_without_data(attack, targeted=False, meddle=lambda points: None, name="pointnet-small"):
     """Tensors have no values here, so whatever reads one raises."""
     with torch.device("meta"):
+        opponent = Opponent(victims.build("pointnet-small", 5), None, 4)
         fast = victims.fast_form(victims.build(name, 5))
-    with FakeTensorMode(allow_non_fake_inputs=True):
-        with torch.device("meta"):
-            clean, classes = torch.empty(4, 512, 3), torch.empty(4, dtype=torch.int64)
-            norms, done = torch.empty(4), torch.empty(4, dtype=torch.bool)
-        state = attack.start(clean)
-        slots = Slots(clean, classes, clean + 0, classes + 0, clean + 0, norms, done, state)
-
-        def victim(points):
-            meddle(points)
-            return fast(points)
-
+    opponent.fast = lambda points: (meddle(points), fast(points))[1]
+    clean = torch.rand(4, 512, 3)
+    slots = search.fresh_slots(attack, clean, torch.zeros(4, dtype=torch.int64), targeted, clean)
+    slots = _map_rows(lambda tensor: tensor.to("meta"), slots)
+    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
+        slots = _map_rows(mode.from_tensor, slots)
         with NoHostTensors(), torch.no_grad():
-            search.advance(
-                attack, victim, slots, attack.field and attack.field.fit(clean), targeted
-            )
+            search.advance(attack, opponent, slots)
 
 
 @pytest.mark.parametrize("attack", QUICK, ids=attack_name)
 @pytest.mark.parametrize("targeted", [False, True])
-@pytest.mark.parametrize("field", [None, fields.MeanShift()])
+@pytest.mark.parametrize("field", [None, fields.MeanShift(), fields.Learned()])
 def test_a_step_never_waits_for_the_host(attack, targeted, field):
     meddle = mock.Mock()
     step_without_data(dataclasses.replace(attack, field=field, budget=1), targeted, meddle)
@@ -87,6 +82,7 @@ def test_each_call_takes_one_step_on_a_mock_of_cuda(monkeypatch, obstacle):
     cuda.get_sync_debug_mode.return_value = "default"
     captured = cuda.CUDAGraph.return_value
     captured.replay = lambda: taken.append("replayed")
+    monkeypatch.setattr(graph, "_side_stream", cuda.Stream)
     monkeypatch.setattr(graph, "torch", mock.Mock(cuda=cuda))
 
     def step():

@@ -50,6 +50,11 @@ def query_lengths(a_lengths=None, b_lengths=None):
     return {"query_lengths": a_lengths, "points_lengths": b_lengths}
 
 
+def patch_shift(a, b, **lengths):
+    patches = torch.linspace(0, 1, 15, dtype=b.dtype, device=b.device).expand(*b.shape[:-1], 15)
+    return ops.patch_shift(a, b, patches, **query_lengths(**lengths))
+
+
 def both_normals(a, b, a_lengths=None, b_lengths=None):
     return ops.normals(a, 5, lengths=a_lengths) + ops.normals(b, 5, lengths=b_lengths)
 
@@ -70,6 +75,7 @@ CALLS = {
     "hausdorff_squared": lambda a, b, **n: ops.hausdorff(a, b, squared=True, directed=True, **n),
     "emd": ops.emd,
     "mean_shift": lambda a, b, **n: ops.mean_shift(a, b, 0.3, **query_lengths(**n)),
+    "patch_shift": patch_shift,
     "density": lambda a, b, **n: ops.density(a, b, 0.3, **query_lengths(**n)),
     "normals": both_normals,
     "curvature": lambda a, b, a_lengths=None, b_lengths=None: (

@@ -27,6 +27,10 @@ def test_triangles_of_very_different_sizes():
     nearest = trimesh.triangles.closest_point(array(triangles.repeat(40, 1, 1)), each)
     expected = torch.from_numpy(nearest - each).norm(dim=1).view(40, 90).amin(1)
     close(ops.mesh_distance(points, triangles), expected)
+    gaps = torch.from_numpy(nearest - each).view(40, 90, 3)
+    offsets = gaps[range(40), gaps.norm(dim=2).argmin(1)]
+    close(ops.mesh_offsets(points, triangles), offsets)
+    close(in_float64(ops.mesh_offsets, points, triangles), offsets, 1e-6)
 
 
 @on_every_backend
@@ -45,6 +49,7 @@ def test_padding_and_spoiled_input():
     assert got.isnan().sum(1).tolist() == [0, 1, 6, 6]
     assert got[0, 4:].tolist() == [0, 0]
     close(got, in_float64(ops.mesh_distance, points, triangles, **counts))
+    close(ops.mesh_offsets(points, triangles, **counts).norm(dim=2), got)
 
 
 def test_vertices_are_not_triangles():

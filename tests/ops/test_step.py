@@ -40,16 +40,18 @@ def test_sizes_follow_torchs_adam():
 
 @given(
     size=st.integers(1, 200),
-    source=st.sampled_from(["sigma", "field", None]),
+    source=st.sampled_from(["sigma", "patches", "field", None]),
+    per_point=st.booleans(),
     fitted=st.booleans(),
     bound=st.sampled_from([{}, {"budget": 0.2}, {"budget": 0.02, "norm": "linf"}]),
     ragged=st.booleans(),
 )
-def test_matches_the_reference(dtype, size, source, fitted, bound, ragged):
+def test_matches_the_reference(dtype, size, source, per_point, fitted, bound, ragged):
     clean, gradient, field = torch.randn(3, 2, size, 3, dtype=dtype)
     points = clean + 0.03 * torch.randn_like(clean)
-    options = {"rate": 0.15, "theta": -0.7, **bound}
-    options |= {"sigma": {"sigma": 0.1}, "field": {"field": field}, None: {}}[source]
+    options = {"rate": 0.15, "theta": -0.7, "per_point": per_point, **bound}
+    sources = {"sigma": 0.1, "patches": torch.rand(2, size, 15, dtype=dtype), "field": field}
+    options |= {source: sources[source]} if source else {}
     if fitted:
         moments = torch.rand(2, size, 2, dtype=dtype)
         options["fit"] = ops.Fit(moments, torch.rand(2, dtype=dtype), torch.tensor([0, 40]))

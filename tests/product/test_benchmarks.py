@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from benchmarks import attack, emd, kernels, metrics, summary, timing
+from benchmarks import attack, emd, fields, files, kernels, metrics, summary, timing
 
 
 def test_every_op_agrees_with_a_peer(tmp_path):
@@ -32,7 +32,12 @@ def test_a_peer_that_disagrees_is_named():
     assert list(rows)[1].note.startswith("DISAGREES")
 
 
-def test_the_attack_runs_beside_its_plain_form():
-    ours, *plain = attack.rows(torch.device("cpu"), clouds=1, steps=2)
-    assert len(plain) == 2
-    assert [row.ratio for row in plain] == pytest.approx([r.seconds / ours.seconds for r in plain])
+def test_an_attack_runs_beside_its_plain_form():
+    ours, plain = attack.rows(torch.device("cpu"), clouds=1, steps=2, only="geoa3")
+    assert plain.ratio == pytest.approx(plain.seconds / ours.seconds)
+
+
+def test_the_learned_field_and_the_readers_run_beside_their_peers():
+    rows = [*fields.rows(torch.device("cpu"), ((1, 64),)), *files.rows((64,), 0)]
+    assert len({row.workload for row in rows if row.ratio}) == 10
+    assert [row for row in rows if row.note.startswith(("DISAGREES", "FAILED"))] == []

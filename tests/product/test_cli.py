@@ -9,7 +9,7 @@ import pytest
 import torch
 from matplotlib.image import imread
 
-from p2s_fast import data, diagnostics, metrics, ops, runs, victims
+from p2s_fast import data, diagnostics, files, metrics, ops, runs, victims
 from p2s_fast.cli import main
 from p2s_fast.errors import InputError
 
@@ -23,7 +23,6 @@ def _in_a_folder_with_data(tmp_path, monkeypatch):
     points, labels = shapes.points.numpy(), np.array([0, 1, 2, 3, 0])
     np.savez("data.npz", points=points, labels=labels, names=NAMES)
     np.savez("labels.npz", points=points, labels=labels + 40)
-    np.savez("few.npz", points=points[:, :10], labels=labels)
     np.savez("nan.npz", points=points * np.nan, labels=labels)
     torch.save(torch.nn.Linear(2, 2).state_dict(), "other.pt")
 
@@ -36,18 +35,22 @@ def stored(folder):
     with (folder / "metrics.csv").open(newline="", encoding="utf-8") as table:
         rows = list(csv.DictReader(table))
     with np.load(folder / "result.npz") as archive:
-        arrays = {name: torch.from_numpy(array) for name, array in archive.items()}
+        arrays = {
+            name: torch.from_numpy(array)
+            for name, array in archive.items()
+            if array.dtype.kind != "U"
+        }
     return json.loads((folder / "run.json").read_text()), rows, arrays
 
 
-@pytest.mark.parametrize("name", ["p2s", "ifgm"])
+@pytest.mark.parametrize("name", ["p2s-min", "p2s", "ifgm"])
 def test_a_run_is_printed_and_stored(tmp_path, capsys, name):
     assert attack("--attack", name) == 0
     record, rows, arrays = stored(tmp_path / "run")
     assert len(list((tmp_path / "run").iterdir())) == 3
-    assert set(arrays) == {"clean", "adversarial", "labels", "attacked", "predicted", "success"}
+    assert set(arrays) >= {"clean", "adversarial", "labels", "attacked", "predicted", "success"}
     assert record["format_version"] == 1
-    assert record["settings"]["attack"]["name"].lower() == name
+    assert record["settings"]["attack"]["name"].lower() == name.replace("-", "")
 
     fresh = victims.load("demo")(arrays["adversarial"]).argmax(1)
     assert torch.equal(fresh, arrays["predicted"])
@@ -65,7 +68,7 @@ def test_a_run_is_printed_and_stored(tmp_path, capsys, name):
     printed = capsys.readouterr().out
     assert "80.0%  (4 of 5 clouds)" in printed
     assert "100.0%  (4 of 4 attacked" in printed
-    scales = {"cd": 1e4, "hd": 100, "l2": 1, "gr": 1, "clean_gr": 1, "curv": 100, "emd": 100}
+    scales = {"cd": 1e4, "hd": 100, "l2": 1, "gr": 1, "curv": 100, "emd": 100, "clean_gr": 1}
     cells = [float(cell) for cell in printed.splitlines()[5].split()]
     assert cells == pytest.approx(
         [float(expected[m].mean()) * s for m, s in scales.items()], abs=1e-3
@@ -79,6 +82,30 @@ def test_a_targeted_run(tmp_path):
     assert arrays["success"].tolist() == [1, 1, 1, 0]
 
 
+@pytest.mark.parametrize("rule", ["random", "least-likely", "dataset"])
+def test_targets_by_rule(tmp_path, rule):
+    shapes = data.procedural_shapes(4, 256)
+    np.savez("ifd.npz", test_pc=shapes.points, test_label=shapes.labels, target_label=[5, 5, 6, 7])
+    assert attack("--target", rule, "--steps", "100", source="ifd.npz") == 0
+    _, _, arrays = stored(tmp_path / "run")
+    expected = {
+        "dataset": [5, 5, 6, 7],
+        "least-likely": victims.load("demo")(shapes.points).argmin(1).tolist(),
+    }
+    assert (arrays["targets"] != shapes.labels).all()
+    assert arrays["predicted"].tolist() == expected.get(rule, arrays["targets"].tolist())
+
+
+def test_settings_reach_the_attack_and_json_is_all_that_is_printed(tmp_path, capsys):
+    options = ["--attack", "PGD,norm=linf", "--set", "budget=0.03", "--set", "field=mean-shift"]
+    assert attack(*options, "--json") == 0
+    record, _, arrays = stored(tmp_path / "run")
+    printed = capsys.readouterr()
+    assert (json.loads(printed.out), printed.err) == (record["summary"], "")
+    assert record["settings"]["attack"]["field"] == {"name": "MeanShift", "sigma": 0.02}
+    assert 0.02 < (arrays["adversarial"] - arrays["clean"]).abs().max() <= 0.03
+
+
 def test_a_run_with_nothing_to_attack(tmp_path, capsys):
     assert attack("--target", "0", "--limit", "1") == 0
     assert stored(tmp_path / "run")[0]["summary"]["success_rate"] is None
@@ -90,7 +117,7 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch):
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
     attack()
-    assert "4/4" in terminal.getvalue()
+    assert "5/5" in terminal.getvalue()
 
 
 def test_an_existing_run_is_never_overwritten(tmp_path, capsys):
@@ -102,19 +129,26 @@ def test_an_existing_run_is_never_overwritten(tmp_path, capsys):
     assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
 
 
-def test_a_run_in_progress_holds_its_folder(tmp_path):
-    with runs.new_folder(tmp_path / "run"):
+def test_a_run_in_progress_holds_its_folder(tmp_path, capsys):
+    with files.held(tmp_path / "run"):
         assert attack() == 2
+    assert "another process is writing in run" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        ("absent.npz", [], "there is no file absent.npz"),
-        ("other.pt", [], "must hold the arrays points and labels"),
+        ("absent.npz", [], "there is no file or folder absent.npz"),
+        ("other.pt", [], "other.pt must end in one of .npy"),
         ("labels.npz", [], "labels must be from 0 to 7, the victim's classes, got 40 for cloud 0"),
-        ("few.npz", [], "a normal needs a cloud of at least 17 points"),
-        ("nan.npz", [], "cloud 0 has NaN"),
+        ("data.npz", ["--set", "speed=3"], "a setting of p2s-min must be one of steps, "),
+        ("data.npz", ["--set", "steps"], "must be written as name=value, got 'steps'"),
+        ("data.npz", ["--set", "theta=high"], "theta must be like its default, 0.5, got 'high'"),
+        ("data.npz", ["--set", "field=flat"], "the field must be one of learned, "),
+        ("data.npz", ["--attack", "json:dumps"], "must be a subclass of attacks.Attack"),
+        ("data.npz", ["--target", "dataset"], "must have targets or target_label"),
+        ("data.npz", ["--export", "."], "the export must go elsewhere"),
+        ("nan.npz", [], "no cloud could be read: cloud 0 is empty"),
         (
             "data.npz",
             ["--victim", "absent"],
@@ -122,18 +156,19 @@ def test_a_run_in_progress_holds_its_folder(tmp_path):
         ),
         ("data.npz", ["--victim", "other.pt"], "does not fit the nearest known layout"),
         ("data.npz", ["--victim", "data.npz"], "damaged or in another format"),
-        ("data.npz", ["--attack", "cw"], "one of p2s, ifgm, got 'cw'"),
+        ("data.npz", ["--attack", "cw"], "ita, module:Class, got 'cw'"),
         ("data.npz", ["--limit", "-1"], "limit must be a whole number of at least 1, got -1"),
         ("data.npz", ["--target", "8"], "targets must be from 0 to 7"),
         ("data.npz", ["--device", "tpu"], "cpu, cuda or cuda:N, got 'tpu'"),
         ("data.npz", ["--device", "cuda:99"], "GPUs visible"),
-        ("data.npz", ["--out", "data.npz"], "new or empty folder"),
+        ("data.npz", ["--out", "data.npz"], "data.npz is a file"),
+        ("data.npz", ["--out", "."], "new or empty folder"),
         ("data.npz", ["--out", "data.npz/run"], "Not a directory"),
     ],
 )
 def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, capsys, source, options, message):
     assert attack(*options, source=source) == 2
-    (line,) = capsys.readouterr().err.splitlines()
+    (line,) = [line for line in capsys.readouterr().err.splitlines() if "warning:" not in line]
     assert line.startswith("p2s: error: ")
     assert message in line
     assert not (tmp_path / "run").exists()
@@ -153,7 +188,7 @@ def test_a_gpu_is_used_when_there_is_one(monkeypatch):
 def test_the_demo_draws_a_picture_and_keeps_an_earlier_one(tmp_path, capsys):
     (tmp_path / "p2s_demo.png").write_text("mine")
     assert main(["demo"]) == 0
-    assert "100.0%  (32 of 32 attacked" in capsys.readouterr().out
+    assert "100.0%  (16 of 16 attacked" in capsys.readouterr().out
     assert imread(tmp_path / "p2s_demo_2.png").std() > 0.05
     assert main(["demo", "--out", "p2s_demo.png"]) == 2
     assert (tmp_path / "p2s_demo.png").read_text() == "mine"

@@ -21,7 +21,7 @@ POINTS, LABELS = np.arange(48, dtype=np.float32).reshape(4, 4, 3), np.array([2, 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_files_as_people_save_them_read_alike(tmp_path, arrays, save):
     save(tmp_path / "d.npz", **arrays, names=np.array([b"a", "é".encode(), b"c", b"d"]))
-    dataset = data.read_dataset(tmp_path / "d.npz", limit=3)
+    dataset = data.read_dataset(tmp_path / "d.npz", limit=3, normalise=False)
     assert torch.equal(dataset.points, torch.from_numpy(POINTS[:3]))
     assert dataset.labels.tolist() == [2, 0, 1]
     assert dataset.names == ["a", "é", "c"]
@@ -30,12 +30,12 @@ def test_files_as_people_save_them_read_alike(tmp_path, arrays, save):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"points": POINTS.transpose(0, 2, 1)}, "[S, N, 3] with S, N > 0, got [4, 3, 4]"),
-        ({"points": POINTS.astype(int)}, "floating-point numbers, got int64"),
+        ({"points": np.zeros((4, 3, 20))}, "got [4, 3, 20]; transpose the last two axes"),
+        ({"points": POINTS.astype(complex)}, "real numbers, got complex128"),
         ({"labels": LABELS[:3]}, "labels must have shape [4], one for each cloud, got [3]"),
         ({"labels": LABELS + 0.5}, "labels must be integers, got float64"),
         ({"labels": LABELS.astype(object)}, "with nothing pickled"),
-        ({"labels": None}, "must hold the arrays points and labels, got points"),
+        ({"labels": None}, "must have labels"),
     ],
 )
 def test_arrays_that_do_not_fit(tmp_path, changes, message):
@@ -48,7 +48,7 @@ def test_arrays_that_do_not_fit(tmp_path, changes, message):
 def test_a_truncated_file(tmp_path):
     np.savez(path := tmp_path / "d.npz", points=POINTS, labels=LABELS)
     path.write_bytes(path.read_bytes()[:300])
-    with pytest.raises(InputError, match="damaged or in another format"):
+    with pytest.raises(InputError, match=r"d\.npz must be a whole \.npz file"):
         data.read_dataset(path)
 
 

@@ -25,8 +25,8 @@ def _in_a_folder_with_data(tmp_path, monkeypatch):
 def score(capsys):
     """The means that the command prints, and its notes."""
 
-    def run(*arguments):
-        assert main(["metrics", *arguments, "--json"]) == 0
+    def run(*arguments, status=0):
+        assert main(["metrics", *arguments, "--json"]) == status
         printed = capsys.readouterr()
         return json.loads(printed.out), printed.err
 
@@ -86,10 +86,10 @@ def test_folders_pair_by_name_and_bad_clouds_are_left_out(score):
     for name in ("sub/good", "nan", "empty", "broken", "lonely"):
         np.save(f"a/{name}.npy", CLEAN[1])
     np.savetxt("b/sub/good.CSV", MOVED[1], delimiter=",")
-    np.save("b/nan.npy", MOVED[1] * np.nan)
+    np.save("b/nan.npy", MOVED[1] * [1, np.nan, 1])
     for name, text in {"empty.xyz": "", "broken.npy": "?", "stray.xyz": "", "log.md": ""}.items():
         Path("b", name).write_text(text)
-    means, notes = score("a", "b")
+    means, notes = score("a", "b", status=3)
     assert means["emd"] == pytest.approx(2e-3, rel=1e-3)
     for part in ("NaN or infinity: nan.npy", "is empty: empty.xyz", "broken.npy must be a whole"):
         assert part in notes

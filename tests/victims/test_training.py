@@ -61,8 +61,8 @@ def test_the_published_schedules():
 KILLED_IN_STEP_FIVE = """
 import os, signal, sys
 from p2s_fast.cli import main
-from p2s_fast.training import stepper, victim
-victim._SECONDS_BETWEEN_SAVES = 0
+from p2s_fast.training import journal, stepper
+journal._SECONDS_BETWEEN_SAVES = 0
 step = stepper.Stepper.step
 stepper.Stepper.step = lambda s: os.kill(os.getpid(), signal.SIGKILL) if s.taken == 5 else step(s)
 main(sys.argv[1:])
@@ -78,7 +78,7 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, capsys):
     )
     assert killed.returncode == -signal.SIGKILL
     assert main([*command, "--seed=1", f"--out={resumed}"]) == 2
-    assert "holds an unfinished run with seed 0, not 1" in capsys.readouterr().err
+    assert "holds a run with seed 0, not 1" in capsys.readouterr().err
     assert main([*command, f"--out={resumed}"]) == 0
     assert "Resuming at step 5 of 8" in capsys.readouterr().err
     assert main([*command, f"--out={whole}"]) == 0
@@ -112,7 +112,7 @@ def test_bad_input_leaves_nothing_behind(tmp_path, monkeypatch, capsys, options,
 
 def test_a_second_process_is_refused(tmp_path):
     out = tmp_path / "m.safetensors"
-    with journal_for(out, {}), pytest.raises(InputError, match="another process is training"):
+    with journal_for(out, {}), pytest.raises(InputError, match="another process is writing"):
         training.train_victim("pointnet", data.procedural_shapes(9, 32), out)
 
 
@@ -120,5 +120,5 @@ def test_a_file_with_both_splits_is_trained_on_its_training_clouds(tmp_path):
     train, test = data.procedural_shapes(5, 32), data.procedural_shapes(3, 32, seed=1)
     splits = {"train_pc": train.points, "train_label": train.labels}
     np.savez(tmp_path / "both.npz", **splits, test_pc=test.points, test_label=test.labels)
-    assert torch.equal(data.read_dataset(tmp_path / "both.npz", training=True).points, train.points)
+    assert torch.equal(data.read_dataset(tmp_path / "both.npz", split="train").points, train.points)
     assert torch.equal(data.read_dataset(tmp_path / "both.npz").labels, test.labels)

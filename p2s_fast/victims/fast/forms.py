@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from p2s_fast import ops
-from p2s_fast.victims.adapting import Adapted
+from p2s_fast.victims.adapting import Wrapper
 from p2s_fast.victims.calling import Victim
 from p2s_fast.victims.fast import folding, layers, products
 from p2s_fast.victims.models import DGCNN, Classifier, PointNet2
@@ -100,8 +100,9 @@ def fast_form(victim: Victim) -> Victim:
 
     Any other victim comes back as it is; so does one with hooks, or with parts of other types.
     """
-    if isinstance(victim, Adapted):
-        return Adapted(fast_form(victim.victim), **victim.settings)
+    if isinstance(victim, Wrapper):
+        inner = fast_form(victim.victim)
+        return victim if inner is victim.victim else victim.around(inner)
     if isinstance(victim, Classifier) and all(map(_is_as_built, victim.modules())):
         return _rebuilt(victim, _frozen_twin).eval()
     return victim

@@ -1,0 +1,92 @@
+"""What each attack's passes of the victim buy, and whether its successes last."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor, nn
+
+from benchmarks import inputs
+from benchmarks.timing import OURS, Row, timed
+from p2s_fast import attacks, metrics, victims
+from p2s_fast.experiments.reproduce import default_victims
+from p2s_fast.experiments.tables import metric_title
+
+_BUDGETS = (25, 50, 100, 200, 500)
+# Those that stop at their first success spend more passes on shorter steps.
+_SWEEPS = {
+    "P2SMin": [f"p2s-min,steps={n - 1},patience=1" for n in _BUDGETS],
+    "P2S": [f"p2s,steps={n - 1},patience=1" for n in _BUDGETS],
+    "3d-Adv": [f"3d-adv,steps={n - 1}" for n in (*_BUDGETS, 5001)],
+    "GeoA3": [f"geoa3,steps={n - 1},penalty=1000" for n in _BUDGETS],
+    "ITA": [f"ita,steps={n - 1}" for n in _BUDGETS],
+    "IFGM": [f"ifgm,steps=2000,step_size={size}" for size in (0.09, 0.02, 0.005, 0.001)],
+    "PGD": [f"pgd,steps=2000,start_share=0.25,step_size={size}" for size in (0.09, 0.02, 0.005)],
+    "SI-Adv": [f"si-adv,steps=2000,step_size={size}" for size in (0.007, 0.001, 0.0002)],
+}
+
+
+def rows(device: torch.device, clouds: int, plot: Path | None) -> Iterator[Row]:
+    """With default settings, but for the steps."""
+    files = inputs.modelnet_files()
+    victim = victims.load(files[1] if files else "demo").to(device)
+    dataset, curves = inputs.clouds(clouds)[1], defaultdict(list)
+    points = dataset.points.to(device)
+    for name, sweep in _SWEEPS.items():
+        for text in sweep:
+            seconds, result = timed(
+                partial(attacks.parse(text), victim, points, dataset.labels, seed=0)
+            )
+            found = metrics.imperceptibility(points, result.points, only=["cd", "hd"])
+            cd, hd = (
+                float(v[result.success].mean()) / metrics.PAPER_UNITS[m] for m, v in found.items()
+            )
+            passes = float(result.passes[result.attacked].float().mean())
+            fooled, attacked = int(result.success.sum()), int(result.attacked.sum())
+            curves[name].append((passes, cd, hd, fooled == attacked))
+            note = f"{fooled} of {attacked} fooled in {passes:.0f} passes; CD {cd:.3f}, HD {hd:.3f}"
+            yield Row(text[:43], OURS, seconds, note=note)
+    if plot:
+        _draw(curves, plot)
+
+
+def _draw(curves: dict[str, list[tuple[float, float, float, bool]]], path: Path) -> None:
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    for column, (panel, metric) in enumerate(
+        zip(figure.subplots(1, 2), ("cd", "hd"), strict=True), 1
+    ):
+        for name, marks in curves.items():
+            x, y = [mark[0] for mark in marks], [mark[column] for mark in marks]
+            colour = panel.loglog(x, y, label=name)[0].get_color()
+            faces = [colour if mark[3] else "white" for mark in marks]
+            panel.scatter(x, y, edgecolors=colour, facecolors=faces, zorder=3)
+        panel.set(
+            xlabel="passes of the victim (hollow: some clouds not fooled)",
+            ylabel=metric_title(metric),
+        )
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside right center")
+    figure.savefig(path, dpi=100)
+
+
+def lasting_rows(device: torch.device, clouds: int, only: str = "") -> Iterator[Row]:
+    """P2SMin's successes on the plain victim: one at a time, and under noise of 1e-6."""
+    points = inputs.clouds(clouds)[1].points.to(device)
+    for source in (source for source in default_victims() if only in source):
+        victim = victims.load(source).to(device)
+        seconds, result = timed(partial(attacks.P2SMin(steps=50), victim, points, seed=0))
+        fooling, labels = result.points[result.success], result.labels[result.success]
+        shaken = fooling.repeat(10, 1, 1)
+        shaken += 1e-6 * torch.randn_like(shaken)
+        note = (
+            f"{len(labels)} of {clouds} fooled; {_fooled(victim, fooling, labels)} alone; "
+            f"{_fooled(victim, shaken, labels.repeat(10))} of {len(shaken)} under noise"
+        )
+        yield Row(f"successes on {type(victim).__name__}", OURS, seconds, note=note)
+
+
+@torch.no_grad()
+def _fooled(victim: nn.Module, clouds: Tensor, labels: Tensor) -> int:
+    return int((torch.cat([victim(one) for one in clouds.split(1)]).argmax(1) != labels).sum())

@@ -1,0 +1,41 @@
+"""An attack of your own, compared with the built-in ones on a model of your own.
+
+In this folder, it also runs as `p2s attack DATA --victim V --attack own_attack:Momentum`.
+"""
+
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from p2s_fast import attacks, cli, data
+
+
+@dataclass(frozen=True, kw_only=True)
+class Momentum(attacks.Attack):
+    """Steps along a running mean of the gradient, and backs off after each success."""
+
+    step_size: float = 0.05
+    decay: float = 0.8
+
+    def start(self, slots: attacks.Slots) -> attacks.State:
+        return {"velocity": torch.zeros_like(slots.clean)}
+
+    def step(self, slots: attacks.Slots, look: attacks.Look) -> attacks.Move:
+        velocity = self.decay * slots.state["velocity"] + look.gradient
+        # `descend` normalises the direction, adds the pull of any field, and keeps to any budget.
+        ahead = self.descend(slots, slots.points, velocity, self.step_size).points
+        back = slots.clean + 0.9 * slots.delta
+        points = torch.where(look.fooled[:, None, None], back, ahead)
+        return attacks.Move(points, {"velocity": velocity})
+
+
+if __name__ == "__main__":
+    shapes = data.procedural_shapes(16, 128, seed=2)
+    np.savez("shapes.npz", points=shapes.points, labels=shapes.labels)
+    command = (
+        "compare shapes.npz --victim own_model:trained --passes 40 --seeds 2 --out comparison "
+        "--attack own_attack:Momentum own_attack:Momentum,field=learned ifgm p2s-min"
+    )
+    sys.exit(cli.main(command.split()))

@@ -1,0 +1,89 @@
+"""Raises the loss of a minibatch as far as a budget allows, once for each step of training."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary, ref
+
+import torch
+from torch import Tensor, nn
+
+from p2s_fast import victims
+from p2s_fast.attacks import search
+from p2s_fast.attacks.goal import cross_entropy
+from p2s_fast.attacks.graph import Replayed
+from p2s_fast.attacks.method import Method
+from p2s_fast.attacks.opponent import are_probabilities, as_logits, gradient_of
+from p2s_fast.attacks.slots import Slots
+from p2s_fast.attacks.task import as_classes, checked_points
+
+M = TypeVar("M", bound=Method)
+_GRAPHS_PER_MODEL = 4  # such as a full and a last minibatch, in training and in validation
+_graphs: WeakKeyDictionary[nn.Module, dict[Any, "_Captured"]] = WeakKeyDictionary()
+
+
+def maximise(
+    method: M,
+    moved: Callable[[M, Slots, Tensor], Tensor],
+    victim: victims.Victim,
+    points: Tensor,
+    labels: Tensor,
+) -> Tensor:
+    """`moved` gives the next points from the gradient."""
+    if isinstance(victim, nn.parallel.DistributedDataParallel):
+        victim = victim.module  # Its own forward pass would wait for the other processes.
+
+    def climb(model: victims.Victim, clean: Tensor, classes: Tensor, noise: Tensor) -> Tensor:
+        # Folding is part of the work, so a graph of it, too, reads the weights as they are now.
+        form = victims.fast_form(model)
+        slots = search.fresh_slots(method, clean, classes, False, noise)
+        for _ in range(method.steps):
+            slots.points = moved(method, slots, _gradient(form, slots))
+        return slots.points
+
+    with torch.inference_mode(False), torch.no_grad():
+        points = checked_points(points).clone()
+        inputs = points, as_classes("labels", labels, points).clone(), torch.randn_like(points)
+        if not (search.on_gpu(points) and isinstance(victim, nn.Module)):
+            with victims.borrowed(victim, points[:2].clone()):
+                return climb(victim, *inputs)
+        addresses = [tensor.data_ptr() for tensor in (*victim.parameters(), *victim.buffers())]
+        key = repr(method), points.shape, points.dtype, points.device, *addresses
+        graphs = _graphs.setdefault(victim, {})
+        captured = graphs[key] = graphs.pop(key, None) or _Captured(climb, victim, inputs)
+        if len(graphs) > _GRAPHS_PER_MODEL:
+            del graphs[next(iter(graphs))]
+        return captured(victim, inputs)
+
+
+def _gradient(form: victims.Victim, slots: Slots) -> Tensor:
+    with torch.enable_grad():
+        points = slots.points.detach().requires_grad_()
+        output = victims.logits_of(form, points.clone())
+        logits = torch.where(are_probabilities(output), as_logits(output), output)
+        # In float64, or the label's own term would round to zero on a confident model.
+        loss = cross_entropy(logits.double(), slots.classes, False)
+        return gradient_of(loss, points).nan_to_num(0, 0, 0)
+
+
+class _Captured:
+    """A whole call as one graph, on inputs of its own. It does not keep the model alive."""
+
+    def __init__(
+        self, climb: Callable[..., Tensor], model: nn.Module, inputs: tuple[Tensor, ...]
+    ) -> None:
+        self._inputs = kept = [tensor.clone() for tensor in inputs]
+        self._output = output = torch.empty_like(inputs[0])
+        alive = ref(model)
+
+        def run() -> None:
+            output.copy_(climb(alive(), *kept))
+
+        self._run = Replayed(run, output.device)
+
+    def __call__(self, model: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+        for kept, given in zip(self._inputs, inputs, strict=True):
+            kept.copy_(given)
+        with nullcontext() if self._run.graph else victims.borrowed(model, inputs[0]):
+            self._run()
+        return self._output.clone()

@@ -1,0 +1,56 @@
+"""GeoA3 (Wen et al., TPAMI 2020)."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor
+
+from p2s_fast import ops
+from p2s_fast.attacks.goal import cross_entropy
+from p2s_fast.attacks.penalised import Penalised
+from p2s_fast.attacks.slots import Slots, State
+from p2s_fast.errors import check_count, check_number
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeoA3(Penalised):
+    """Cross-entropy plus λ times Chamfer, Hausdorff and the change in curvature."""
+
+    start_noise: float = 1e-3
+    hausdorff: float = 0.1
+    curvature: float = 1.0
+    neighbours: int = 16
+
+    ceiling: ClassVar[float] = math.inf
+    must_improve: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("hausdorff", self.hausdorff, least=0)
+        check_number("curvature", self.curvature, least=0)
+        check_count("neighbours", self.neighbours)
+
+    def start(self, slots: Slots) -> State:
+        normals, bend, _ = ops.surface(slots.clean, self._k(slots))
+        tree = ops.spatial_index(slots.clean).tree
+        return super().start(slots) | {"normals": normals, "bend": bend, "tree": tree}
+
+    def loss(self, slots: Slots, logits: Tensor, margin: Tensor) -> Tensor:
+        return cross_entropy(logits, slots.classes, slots.targeted)
+
+    def distance(self, slots: Slots, points: Tensor) -> Tensor:
+        state, moved = slots.state, ops.spatial_index(points)
+        there, back = ops.nearest_both_ways(
+            moved, ops.SpatialIndex(slots.clean, None, state["tree"])
+        )
+        bend = ops.curvature(
+            moved, self._k(slots), normals=ops.gather(state["normals"], there.indices)
+        )
+        change = bend - state["bend"].gather(1, there.indices.clamp(min=0))
+        chamfer = there.distances.mean(1) + back.distances.mean(1)
+        outlier = there.distances.amax(1)
+        return chamfer + self.hausdorff * outlier + self.curvature * change.square().mean(1)
+
+    def _k(self, slots: Slots) -> int:
+        return min(self.neighbours, slots.clean.shape[1] - 1)

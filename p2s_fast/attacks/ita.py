@@ -1,0 +1,45 @@
+"""Our reconstruction of ITA (Liu and Hu, arXiv 2111.10990), which has no public code."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from p2s_fast import ops
+from p2s_fast.attacks.method import Move
+from p2s_fast.attacks.penalised import Penalised
+from p2s_fast.attacks.slots import Slots, State
+from p2s_fast.errors import check_count
+
+
+@dataclass(frozen=True, kw_only=True)
+class ITA(Penalised):
+    """3d-Adv with each point kept on its clean normal. ITA's learned transformation is left out."""
+
+    neighbours: int = 16
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("neighbours", self.neighbours)
+
+    def start(self, slots: Slots) -> State:
+        k = min(self.neighbours, slots.clean.shape[1] - 1)
+        normals = {"normals": ops.normals(slots.clean, k)}
+        return super().start(dataclasses.replace(slots, state=normals)) | normals
+
+    def variables(self, slots: Slots, vectors: Tensor) -> Tensor:
+        return (vectors * slots.state["normals"]).sum(2, keepdim=True)
+
+    def vectors(self, slots: Slots, variables: Tensor) -> Tensor:
+        return variables * slots.state["normals"]
+
+    def guided(self, slots: Slots, points: Tensor) -> Move:
+        """Only the pull's part along the normal counts, and a bound only shortens the way."""
+        if slots.field is not None:
+            points = self.pull(slots, points, self.rate, budget=None)
+        delta = self.vectors(slots, self.variables(slots, points - slots.clean))
+        if self.budget is not None and self.norm == "linf":
+            delta = delta * (self.budget / delta.abs().amax(2, keepdim=True)).nan_to_num().clamp(
+                max=1
+            )
+        return Move(slots.clean + delta)

@@ -1,0 +1,38 @@
+"""SI-Adv's white-box attack (Huang et al., CVPR 2022)."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from p2s_fast import ops
+from p2s_fast.attacks.driver import Attack
+from p2s_fast.attacks.method import Look, Move
+from p2s_fast.attacks.slots import Slots
+from p2s_fast.errors import check_count, check_positive
+
+
+@dataclass(frozen=True, kw_only=True)
+class SIAdv(Attack):
+    """IFGM within each point's tangent plane, which is estimated again at every step."""
+
+    steps: int = 50
+    step_size: float = 0.007  # the root mean square of a coordinate's step
+    neighbours: int = 20
+    budget: float | None = 0.16
+    norm: ops.Norm = "linf"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_positive("step_size", self.step_size)
+        check_count("neighbours", self.neighbours)
+
+    def step(self, slots: Slots, look: Look) -> Move:
+        size = slots.clean.shape[1]
+        normals = ops.normals(slots.points, min(self.neighbours, size - 1))
+        tangent = look.gradient - normals * (look.gradient * normals).sum(2, keepdim=True)
+        rate = self.step_size * math.sqrt(3 * size)
+        return Move(self.descend(slots, slots.points, tangent, rate).points, clipped=True)
+
+    def finished(self, slots: Slots) -> Tensor:
+        return slots.found | super().finished(slots)

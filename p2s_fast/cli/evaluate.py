@@ -1,0 +1,40 @@
+"""Score stored runs behind defences, and on other victims."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from p2s_fast.cli import options as shared
+from p2s_fast.cli.output import say
+
+_DEFENSES = ("none", "srs", "sor")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folders", metavar="DIR", type=Path, nargs="+", help="finished runs")
+    parser.add_argument(
+        "--victim", nargs="+", action="extend", default=[], help=f"others: {shared.VICTIMS}"
+    )
+    shared.add_handling(parser, defense=False)
+    add(
+        "--defense",
+        dest="filters",
+        nargs="+",
+        action="extend",
+        type=str.lower,
+        choices=_DEFENSES,
+        help="(default: all)",
+    )
+    shared.add_common(parser, "run", "run --victim dgcnn model.pth --defense none")
+
+
+def run(options: Namespace) -> int:
+    from p2s_fast import runs
+    from p2s_fast.experiments import evaluate, tables
+
+    others = [shared.victim_spec(source, options, True) for source in options.victim]
+    filters = [None if name == "none" else name for name in options.filters or _DEFENSES]
+    finished, device = list(map(runs.Run, options.folders)), runs.choose_device(options.device)
+    made = [evaluate.evaluate(one, others, filters, device) for one in finished]
+    say(options, tables.as_plain(made), tables.as_records(made))
+    return 0

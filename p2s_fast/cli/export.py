@@ -1,0 +1,35 @@
+"""Write a run's adversarial clouds as files, or as IF-Defense's .npz."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from p2s_fast.cli.options import add_common
+from p2s_fast.cli.output import say, warn
+
+
+def add_format(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--format",
+        type=str.lower,
+        choices=("ply", "same"),
+        default="ply",
+        help="of exported files: ply (the default), or the same point format as each input",
+    )
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", type=Path, help="a finished run")
+    parser.add_argument("--out", type=Path, required=True, help="a new folder, or a new .npz file")
+    add_format(parser)
+    add_common(parser, "run --out clouds/ --format same", "run --out result.npz", device=False)
+
+
+def run(options: Namespace) -> int:
+    from p2s_fast import runs
+
+    finished = runs.Run(options.folder)
+    count = runs.export(finished, options.out, options.format)
+    if options.out.is_dir() and not finished.settings["normalise"]:
+        warn("this run did not normalise its clouds, so read these with --no-normalise")
+    say(options, f"{count} clouds exported to {options.out}", {"exported": count})
+    return 0

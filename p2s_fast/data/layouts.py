@@ -1,0 +1,186 @@
+"""Recognises how a dataset is laid out. docs/your-data.md lists the layouts."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from p2s_fast.data.arrays import reading
+from p2s_fast.data.clouds import CLOUD_SUFFIXES
+from p2s_fast.data.collection import Collection, Entry, of_stacks
+from p2s_fast.data.stacks import STACK_SUFFIXES, Stack, open_stack
+from p2s_fast.errors import InputError, check_choice, check_count
+
+SPLITS = ("test", "train", "val")
+CLASS_LISTS = ("classes.txt", "shape_names.txt", "all_object_categories.txt")
+_SYNSETS = "synsetoffset2category.txt"
+_FILE_LIST = re.compile(r".*(files|list|mapping)\.txt")
+_NOT_CLOUDS = (*CLASS_LISTS, "readme.txt", "license.txt", "licence.txt")
+
+
+def open_dataset(
+    path: str | os.PathLike[str], limit: int | None = None, split: str = "test"
+) -> Collection:
+    """The first `limit` clouds of a file or a folder. `split` counts where a layout has splits."""
+    path = Path(path)
+    check_choice("the split", split, SPLITS)
+    if not path.exists():
+        raise InputError(f"there is no file or folder {path}")
+    if (path / "run.json").is_file():
+        path = path / "result.npz"
+    collection = _of_folder(path, split) if path.is_dir() else _of_file(path, split)
+    if not len(collection):
+        raise InputError(f"{path} must hold at least one cloud for the {split} split, got none")
+    return collection.part(slice(None if limit is None else check_count("limit", limit)))
+
+
+def cloud_files(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The files at any depth that hold clouds, and the others, but for hidden ones."""
+    files = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        inside = Path(parent).resolve()
+        folders[:] = [  # A link back to a parent would never end.
+            name
+            for name in folders
+            if not name.startswith(".") and not inside.is_relative_to((inside / name).resolve())
+        ]
+        place = Path(parent).relative_to(folder)
+        files += [place / name for name in names if not name.startswith(".")]
+    files = sorted(file for file in files if file.name.lower() not in _NOT_CLOUDS)
+    return (
+        [file for file in files if file.suffix.lower() in CLOUD_SUFFIXES],
+        [file for file in files if file.suffix.lower() not in CLOUD_SUFFIXES],
+    )
+
+
+def _of_file(path: Path, split: str) -> Collection:
+    if path.suffix.lower() in STACK_SUFFIXES:
+        stack = open_stack(path, split=split)
+        if len(stack.points.shape) == 3 or stack.labels is not None:
+            return of_stacks(
+                path, [stack], stack.classes or _class_list(path.parent, stack.shuffled)
+            )
+    return Collection(path, [Entry(path.name, path)])
+
+
+def _of_folder(folder: Path, split: str) -> Collection:
+    if (folder / _SYNSETS).is_file():
+        return _shapenet_part(folder, split)
+    if names := sorted(folder.glob("modelnet*_shape_names.txt")):
+        return _modelnet_resampled(folder, names[-1], split)
+    files = cloud_files(folder)[0]
+    if not files:
+        raise InputError(f"{folder} must hold files that end in one of {', '.join(CLOUD_SUFFIXES)}")
+    stacks = {file: stack for file in files if (stack := _stack_in(folder / file, split))}
+    # ModelNet's and ShapeNet's HDF5 folders also have lists of their files, as text.
+    others = [file for file in files if file not in stacks and not _FILE_LIST.fullmatch(file.name)]
+    labelled = bool(stacks) and all(stack.labels is not None for stack in stacks.values())
+    if not labelled or any(file.suffix.lower() not in STACK_SUFFIXES for file in others):
+        return _loose_files(folder, files, stacks, split)
+    packed = sorted([*stacks, *others])
+    if any(word in file.as_posix().lower() for file in packed for word in SPLITS):
+        packed = [file for file in packed if split in file.as_posix().lower()]
+    if not packed:
+        return Collection(folder, [])
+    # Opening one of the others again says what is wrong with it.
+    opened = [stacks.get(file) or open_stack(folder / file, split=split) for file in packed]
+    return of_stacks(folder, opened, _class_list(folder))
+
+
+def _stack_in(path: Path, split: str) -> Stack | None:
+    """If the file is more than one bare cloud. A damaged one is named when its turn comes."""
+    if path.suffix.lower() not in STACK_SUFFIXES:
+        return None
+    try:
+        stack = open_stack(path, split=split)
+    except (InputError, OSError):
+        return None
+    return stack if len(stack) > 1 or stack.labels is not None else None
+
+
+def _lines(path: Path) -> list[str]:
+    with reading(path, "text in UTF-8"):
+        return [s for line in path.read_text("utf-8-sig").splitlines() if (s := line.strip())]
+
+
+def _class_list(folder: Path, wanted: bool = True) -> list[str] | None:
+    for name in CLASS_LISTS * wanted:
+        if (folder / name).is_file():  # ShapeNet's has each class's synset after its name.
+            lines = _lines(folder / name)
+            return [line.split()[0] for line in lines] if name == CLASS_LISTS[-1] else lines
+    return None
+
+
+def _listed(folder: Path, files: Sequence[Path]) -> list[Entry]:
+    return [Entry(file.as_posix(), folder / file) for file in files]
+
+
+def _entries(folder: Path, file: Path, stack: Stack | None) -> list[Entry]:
+    if stack is None or len(stack) == 1:
+        return _listed(folder, [file])
+    return [Entry(f"{file.as_posix()}:{row}", stack, row) for row in range(len(stack))]
+
+
+def _labelled(
+    folder: Path, entries: list[Entry], of_class: Sequence[str], classes: list[str], **known: bool
+) -> Collection:
+    numbers = {name.lower(): number for number, name in enumerate(classes)}
+    if unknown := [name for name in of_class if name.lower() not in numbers]:
+        raise InputError(f"{folder} has clouds of the class {unknown[0]}, which its list lacks")
+    labels = np.array([numbers[name.lower()] for name in of_class], np.int64)
+    return Collection(folder, entries, labels, None, classes, **known)
+
+
+def _loose_files(
+    folder: Path, files: list[Path], stacks: dict[Path, Stack], split: str
+) -> Collection:
+    """A folder for each class, inside or around those of the splits; or no labels at all."""
+
+    def folders(file: Path) -> list[str]:
+        return [name for name in file.parts[:-1] if name.lower() not in SPLITS]
+
+    if any(len(folders(file)) < len(file.parts) - 1 for file in files):
+        files = [file for file in files if split in map(str.lower, file.parts[:-1])]
+    entries = [entry for file in files for entry in _entries(folder, file, stacks.get(file))]
+    files = [file for file in files for _ in range(len(stacks[file]) if file in stacks else 1)]
+    of_class = [inside[0] for file in files if (inside := folders(file))]
+    if not of_class:
+        return Collection(folder, entries)
+    if len(of_class) < len(files):
+        raise InputError(
+            f"{folder} must have all its clouds in a folder for each class, or none of them, but "
+            f"has both {of_class[0]}/ and {next(file for file in files if not folders(file))}"
+        )
+    listed = _class_list(folder)
+    # Longer numbers are names, such as ShapeNet's synsets.
+    numbered = all(name.isdecimal() and len(name) < 6 for name in of_class)
+    if numbered and not set(of_class) <= set(listed or ()):
+        return Collection(folder, entries, np.array(of_class, np.int64), None, listed)
+    classes = listed or sorted(set(of_class), key=str.lower)
+    return _labelled(folder, entries, of_class, classes, order_is_known=listed is not None)
+
+
+def _modelnet_resampled(folder: Path, names: Path, split: str) -> Collection:
+    shapes = _lines(names.with_name(names.name.replace("shape_names", split)))
+    of_class = [shape.rpartition("_")[0] for shape in shapes]
+    files = [Path(kind, f"{shape}.txt") for kind, shape in zip(of_class, shapes, strict=True)]
+    return _labelled(folder, _listed(folder, files), of_class, _lines(names), shuffled=True)
+
+
+def _shapenet_part(folder: Path, split: str) -> Collection:
+    listing = folder / "train_test_split" / f"shuffled_{split}_file_list.json"
+    with reading(folder / _SYNSETS, "a class and its synset on each line"):
+        names = {synset: name for name, synset in map(str.split, _lines(folder / _SYNSETS))}
+    with reading(listing, "a list of shapes in the known synsets"):
+        shapes = [shape.split("/")[-2:] for shape in json.loads(listing.read_bytes())]
+        of_class = [names[synset] for synset, _ in shapes]
+    files = [
+        Path(synset, "points", f"{shape}.pts")
+        if (folder / synset / "points").is_dir()
+        else Path(synset, f"{shape}.txt")
+        for synset, shape in shapes
+    ]
+    return _labelled(folder, _listed(folder, files), of_class, list(names.values()))

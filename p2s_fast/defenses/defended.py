@@ -1,0 +1,23 @@
+"""A victim behind a filter."""
+
+import torch
+from torch import Tensor
+
+from p2s_fast import victims
+from p2s_fast.defenses.filters import Defense
+
+
+class Defended(victims.Wrapper):
+    """The victim sees exactly the points that stay. Attacking this attacks through the defence."""
+
+    def __init__(self, victim: victims.Victim, defense: Defense) -> None:
+        super().__init__(victim)
+        self.defense = defense
+
+    def forward(self, points: Tensor) -> Tensor:
+        kept, lengths = self.defense(points)
+        if self.defense.fixed_size(points.shape[1]) or victims.is_pointwise(self.victim):
+            return victims.logits_of(self.victim, kept)
+        # Padding would count as neighbours, so each cloud goes alone.
+        clouds = zip(kept.split(1), lengths.tolist(), strict=True)
+        return torch.cat([victims.logits_of(self.victim, one[:, :n].clone()) for one, n in clouds])

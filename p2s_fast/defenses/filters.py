@@ -1,0 +1,88 @@
+"""Filters that drop some of a cloud's points. Gradients reach the points that stay."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from p2s_fast import ops
+from p2s_fast.errors import InputError, check_choice, check_count, check_number
+from p2s_fast.ops.arguments import as_batch
+from p2s_fast.reference.clouds import real_rows
+
+
+class Filtered(NamedTuple):
+    points: Tensor  # in their order, and padded with copies of the first
+    lengths: Tensor
+
+
+class Defense(ABC):
+    def __call__(self, points: Tensor, lengths: Tensor | None = None) -> Filtered:
+        """Filters clouds [B, N, 3], which may be ragged."""
+        cloud = as_batch("points", points, lengths)
+        real = real_rows(cloud.points, cloud.lengths)
+        kept = self.keeps(cloud.points.detach(), cloud.lengths, real) & real
+        order = (~kept).argsort(dim=1, stable=True)[:, : self.fixed_size(real.shape[1])]
+        rows = torch.where(kept.gather(1, order), order, order[:, :1])
+        return Filtered(cloud.restore(ops.gather(cloud.points, rows)), cloud.restore(kept.sum(1)))
+
+    @abstractmethod
+    def keeps(self, points: Tensor, lengths: Tensor | None, real: Tensor) -> Tensor:
+        """[B, N]: which points stay. `real` is false for padding."""
+
+    def fixed_size(self, size: int) -> int | None:
+        """How many of `size` points stay, if that is known beforehand."""
+        return None
+
+
+@dataclass(frozen=True)
+class SRS(Defense):
+    """Simple random sampling: drops `drop` points of each cloud, by torch's generator."""
+
+    drop: int = 500
+
+    def __post_init__(self) -> None:
+        check_count("drop", self.drop, least=0)
+
+    def keeps(self, points: Tensor, lengths: Tensor | None, real: Tensor) -> Tensor:
+        order = (torch.rand(real.shape, device=real.device) + 2 * ~real).argsort(1)
+        return torch.ones_like(real).scatter(1, order[:, : self.drop], False)
+
+    def fixed_size(self, size: int) -> int:
+        if size <= self.drop:
+            raise InputError(f"SRS drops {self.drop} points, so it needs more, got {size}")
+        return size - self.drop
+
+
+@dataclass(frozen=True)
+class SOR(Defense):
+    """Statistical outlier removal: drops a point whose mean squared distance to its `k` nearest
+    others is more than `alpha` standard deviations above its cloud's mean.
+    """
+
+    k: int = 2
+    alpha: float = 1.1
+
+    def __post_init__(self) -> None:
+        check_count("k", self.k)
+        check_number("alpha", self.alpha, least=0)
+
+    def keeps(self, points: Tensor, lengths: Tensor | None, real: Tensor) -> Tensor:
+        ragged = {"query_lengths": lengths, "points_lengths": lengths}
+        squares = ops.knn(points, points, self.k, exclude_self=True, **ragged).distances
+        spread = squares.double().nan_to_num(0, 0).mean(2)
+        count = real.sum(1, keepdim=True)
+        excess = (spread - spread.sum(1, keepdim=True) / count) * real
+        variance = excess.square().sum(1, keepdim=True) / (count - 1).clamp(min=1)
+        # The second test keeps an even cloud whole, whichever way its mean is rounded.
+        return (excess <= self.alpha * variance.sqrt()) | (excess <= 1e-12 * spread)
+
+
+_BY_NAME: dict[str, Defense] = {"srs": SRS(), "sor": SOR()}
+NAMES = tuple(_BY_NAME)
+
+
+def named(name: str) -> Defense:
+    return _BY_NAME[check_choice("the defence", name.lower(), _BY_NAME)]

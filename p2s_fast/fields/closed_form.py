@@ -1,0 +1,59 @@
+"""The fields that need no training."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from p2s_fast import ops
+from p2s_fast.errors import InputError, check_positive
+from p2s_fast.fields.base import PerCloud
+
+
+@dataclass(frozen=True, eq=False)
+class _FittedMeanShift(PerCloud):
+    clean: Tensor
+    sigma: float
+
+    def __call__(self, query: Tensor) -> Tensor:
+        return ops.mean_shift(query, self.clean, self.sigma)
+
+    def fused(self) -> dict[str, Any]:
+        return {"sigma": self.sigma}
+
+
+@dataclass(frozen=True)
+class MeanShift:
+    """The score (Eq. 5) of one round Gaussian per clean point, times sigma².
+
+    The default width suits about 1,024 points in the unit ball.
+    """
+
+    sigma: float = 0.02
+
+    def __post_init__(self) -> None:
+        check_positive("sigma", self.sigma)
+
+    def fit(self, clean: Tensor) -> PerCloud:
+        return _FittedMeanShift(clean, self.sigma)
+
+
+@dataclass(frozen=True, eq=False)
+class _FittedOrigin(PerCloud):
+    clean: Tensor
+
+    def __call__(self, query: Tensor) -> Tensor:
+        if query.shape != self.clean.shape:
+            raise InputError(
+                f"Origin takes one query for each clean point, so shape {list(self.clean.shape)}, "
+                f"got {list(query.shape)}"
+            )
+        return self.clean - query
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The trivial field, which knows no surface: from each point back to where it started."""
+
+    def fit(self, clean: Tensor) -> PerCloud:
+        return _FittedOrigin(clean)

@@ -1,0 +1,105 @@
+"""The fields that a network gives. Each looks at the clean cloud once, in `fit`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from p2s_fast import ops
+from p2s_fast.errors import InputError, check_positive
+from p2s_fast.fields import storage
+from p2s_fast.fields.base import PerCloud
+from p2s_fast.fields.patch_net import PatchNet
+from p2s_fast.fields.shapegf_net import ShapeGFNet
+from p2s_fast.ops.arguments import as_batch
+
+Weights = str | os.PathLike[str] | None
+Net = TypeVar("Net", PatchNet, ShapeGFNet)
+# Bounds a network's memory for any batch. A CPU does best on one cloud at a time.
+_POINTS_AT_ONCE = {"cpu": 1 << 10, "cuda": 1 << 18}
+
+
+def _network(kind: type[Net], weights: Weights, clean: Tensor) -> Net:
+    name = next(name for name, network in storage.NETWORKS.items() if network is kind)
+    path = storage.bundled(name) if weights is None else Path(weights)
+    network = storage.load(path, clean.device, clean.dtype)
+    if not isinstance(network, kind):
+        raise InputError(f"{path} must hold a {name} field, but holds the other kind")
+    return network
+
+
+def _in_parts(clean: Tensor) -> tuple[Tensor, ...]:
+    if clean.numel() == 0:
+        raise InputError(f"a field needs points to fit, got shape {list(clean.shape)}")
+    return clean.split(max(1, _POINTS_AT_ONCE.get(clean.device.type, 1) // clean.shape[1]))
+
+
+@dataclass(frozen=True, eq=False)
+class _FittedPatches(PerCloud):
+    clean: Tensor
+    tree: Tensor
+    patches: Tensor
+
+    def __call__(self, query: Tensor) -> Tensor:
+        return ops.patch_shift(query, ops.SpatialIndex(self.clean, None, self.tree), self.patches)
+
+    def fused(self) -> dict[str, Any]:
+        return {"clean": ops.SpatialIndex(self.clean, None, self.tree), "patches": self.patches}
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A Gaussian on each clean point, shaped like the surface there by our denoising network.
+
+    It suits any scale, pose and density. `weights` is a file from `p2s train field`.
+    """
+
+    weights: Weights = None
+
+    @torch.no_grad()
+    def fit(self, clean: Tensor) -> PerCloud:
+        cloud = as_batch("clean", clean.detach())
+        network = _network(PatchNet, self.weights, cloud.points)
+        with torch.autocast(clean.device.type, enabled=False):
+            patches = torch.cat([network(part) for part in _in_parts(cloud.points)])
+        index = ops.spatial_index(cloud.restore(cloud.points))
+        return _FittedPatches(index.points, index.tree, cloud.restore(patches))
+
+
+@dataclass(frozen=True, eq=False)
+class _FittedShapeGF(PerCloud):
+    network: ShapeGFNet
+    centre: Tensor
+    radius: Tensor
+    biases: Tensor
+
+    def __call__(self, query: Tensor) -> Tensor:
+        asked = as_batch("query", query)
+        offsets = self.network.decode(self.biases, (asked.points - self.centre) / self.radius)
+        return asked.restore(offsets * self.radius)
+
+
+@dataclass(frozen=True)
+class ShapeGF:
+    """The network that the paper cites. It knows only shapes, and poses, like those it learnt.
+
+    `sigma` is the noise that it is told to expect, as a share of the cloud's radius.
+    """
+
+    weights: Weights = None
+    sigma: float = 0.015
+
+    def __post_init__(self) -> None:
+        check_positive("sigma", self.sigma)
+
+    @torch.no_grad()
+    def fit(self, clean: Tensor) -> PerCloud:
+        clean = as_batch("clean", clean.detach()).points
+        network = _network(ShapeGFNet, self.weights, clean)
+        centre, radius = ops.unit_ball(clean)
+        parts = _in_parts((clean - centre) / radius)
+        biases = [network.encode(part, part.new_full([len(part)], self.sigma)) for part in parts]
+        return _FittedShapeGF(network, centre, radius, torch.cat(biases))

@@ -1,0 +1,95 @@
+"""The processes that share a job: this one alone, or all that torchrun started."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+
+from p2s_fast.errors import InputError
+
+T = TypeVar("T")
+# A worker waits as long as the slowest takes. One that has died is noticed at once.
+_PATIENCE = timedelta(days=7)
+
+
+class Team:
+    """One process."""
+
+    size, leads = 1, True
+
+    def __init__(self) -> None:
+        self._done = 0
+
+    def led(self, task: Callable[[], T]) -> T:
+        """The leader does the task, and everyone gets its result or its error."""
+        return task()
+
+    def share(self, items: Sequence[T]) -> Iterator[T]:
+        """Each item goes to the one worker that asks for it first."""
+        return iter(items)
+
+    def gather(self, value: T) -> list[T]:
+        """Everyone's value, once all have given theirs."""
+        return [value]
+
+    def tally(self, count: int) -> int:
+        """Adds to the work that all have done, and gives its total."""
+        self._done += count
+        return self._done
+
+
+class _Distributed(Team):
+    """Only small objects pass between workers, so gloo serves on GPUs too."""
+
+    def __init__(self, store: dist.Store) -> None:
+        self.size, self.leads = dist.get_world_size(), dist.get_rank() == 0
+        self._store = store
+
+    def led(self, task: Callable[[], T]) -> T:
+        outcome: list[Any] = [None, None]
+        if self.leads:
+            try:
+                outcome[0] = task()
+            except (InputError, OSError) as error:
+                outcome[1] = error
+        dist.broadcast_object_list(outcome)
+        if outcome[1] is not None:
+            raise outcome[1]
+        result: T = outcome[0]
+        return result
+
+    def share(self, items: Sequence[T]) -> Iterator[T]:
+        counter = self.led(lambda: uuid.uuid4().hex)
+        places = iter(lambda: min(self._store.add(counter, 1) - 1, len(items)), len(items))
+        return (items[place] for place in places)
+
+    def gather(self, value: T) -> list[T]:
+        values: list[Any] = [None] * self.size
+        dist.all_gather_object(values, value)
+        return values
+
+    def tally(self, count: int) -> int:
+        return self._store.add("done", count)
+
+
+@contextmanager
+def team() -> Iterator[Team]:
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
+        yield Team()
+        return
+    store, rank, size = next(dist.rendezvous("env://"))
+    # torchrun keeps its store when it restarts the workers.
+    store = dist.PrefixStore(f"p2s-{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=_PATIENCE)
+    try:
+        yield _Distributed(store)
+    except dist.DistError as error:
+        raise ConnectionError(f"another worker has stopped ({error})") from error
+    finally:
+        dist.destroy_process_group()

@@ -1,0 +1,94 @@
+import gc
+import weakref
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from p2s_fast import attacks, data, victims
+from p2s_fast.attacks import fixed_budget, search
+from p2s_fast.errors import InputError
+from tests.attacks.support import problem
+
+ATTACK = attacks.PGD(budget=0.02, norm="linf", steps=3)
+
+
+@pytest.mark.parametrize("kind", [attacks.IFGM, attacks.PGD])
+@pytest.mark.parametrize("norm", ["l2", "linf"])
+@pytest.mark.parametrize("output", [lambda x: x, lambda x: x.softmax(1)], ids=["logits", "softmax"])
+def test_the_loss_of_a_linear_model_is_maximised_for_every_cloud(device, kind, norm, output):
+    victim, points, labels = problem(device=device, bias=(25.0, 0.0))
+    labels[::2] = 1  # misclassified already
+    moved = kind(budget=0.1, norm=norm, steps=40).perturb(
+        lambda x: output(victim(x)), points, labels
+    )
+    slope = (victim.layer.weight[1] - victim.layer.weight[0]).view(32, 3)
+    best = 0.1 * (slope.sign() if norm == "linf" else slope / slope.norm())
+    expected = best * (1 - 2 * labels[:, None, None])
+    torch.testing.assert_close(
+        moved - points, expected, rtol=0, atol=3e-3 if norm == "l2" else 1e-6
+    )
+
+
+@pytest.mark.parametrize("captured", [False, True])
+def test_each_call_sees_the_present_weights_and_fresh_noise(device, monkeypatch, captured):
+    graphs = []
+    if captured and device.type == "cpu":
+
+        def replayed(step, _):
+            graphs.append(step)
+            step.graph = None
+            return step
+
+        monkeypatch.setattr(search, "on_gpu", lambda points: True)
+        monkeypatch.setattr(fixed_budget, "Replayed", replayed)
+    shapes, model = data.procedural_shapes(4, 64), victims.build("pointnet-small", 8).to(device)
+    points, labels = shapes.points.to(device), shapes.labels.to(device)
+
+    def perturbed(victim, seed=0):
+        torch.manual_seed(seed)
+        return ATTACK.perturb(victim, points, labels)
+
+    before = [perturbed(model, seed) for seed in (0, 1, 0)]
+    assert (before[0] - before[1]).abs().max() > 0.01
+    torch.testing.assert_close(before[0], before[2])
+    trained = victims.load("demo").to(device)
+    model.load_state_dict(trained.state_dict())
+    torch.testing.assert_close(perturbed(model), perturbed(trained))
+    assert len(graphs) in (0, 2), "one for each model"
+    assert model.training
+    assert all(weight.grad is None for weight in model.parameters())
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.parametrize(
+    "context", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")]
+)
+def test_the_callers_context_does_not_matter(context):
+    victim, points, labels = problem()
+    attack = attacks.IFGM(budget=0.1, steps=3, start_noise=0)
+    with context():
+        moved = attack.perturb(victim, points.clone(), labels.clone())
+    assert torch.equal(moved, attack.perturb(victim, points, labels))
+    victim(moved).sum().backward()
+
+
+def test_under_distributed_data_parallel(tmp_path):
+    dist.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        model = torch.nn.parallel.DistributedDataParallel(victims.build("pointnet-small", 8))
+        shapes, calls = data.procedural_shapes(4, 64), []
+        model.register_forward_hook(lambda *_: calls.append(1))
+        for _ in range(2):
+            model(ATTACK.perturb(model, shapes.points, shapes.labels)).sum().backward()
+        assert len(calls) == model.module.head[0].norm.num_batches_tracked == 2
+    finally:
+        dist.destroy_process_group()
+
+
+def test_a_budget_must_be_given():
+    with pytest.raises(InputError, match="perturb needs a budget"):
+        attacks.PGD().perturb(*problem())

@@ -1,0 +1,35 @@
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from p2s_fast import data
+
+ROOT = Path(__file__).parents[2]
+ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": f"{ROOT}:{ROOT / 'examples'}"}
+
+
+def save_shapes(count, size=64, path="data.npz", **changes):
+    shapes = data.procedural_shapes(count, size)
+    np.savez(path, **{"points": shapes.points, "labels": shapes.labels} | changes)
+    return shapes
+
+
+def arrays_of(folder):
+    with np.load(Path(folder) / "result.npz") as archive:
+        return dict(archive)
+
+
+def started(*arguments, **variables):
+    """A Python of its own."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, *arguments], env=ENVIRONMENT | variables, **pipes)
+
+
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)

@@ -1,0 +1,60 @@
+"""The report, in a real browser."""
+
+import io
+import shutil
+
+import pytest
+from matplotlib.image import imread
+
+from p2s_fast import data
+from p2s_fast.cli import main
+from tests.product.support import save_shapes
+
+HOSTILE = "</script><img src=x onerror=\"document.title='run'\"><b>{{7*7}}"
+BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
+
+
+@pytest.mark.skipif(BROWSER is None, reason="Chromium is not on PATH")
+def test_the_page_works_offline_and_names_stay_text(tmp_path, monkeypatch):
+    from playwright.sync_api import sync_playwright
+
+    monkeypatch.chdir(tmp_path)
+    save_shapes(4, 256, names=[HOSTILE] * 4, classes=[HOSTILE + name for name in data.SHAPE_NAMES])
+    folders = {"first": "ifgm", "<a href=x>second": "si-adv"}
+    for folder, attack in folders.items():
+        main(["attack", "data.npz", "--victim", "demo", "--attack", attack, "--out", folder])
+    assert main(["report", *folders]) == 0
+    assert (tmp_path / "report.html").stat().st_size < 15e6
+
+    with sync_playwright() as playwright:
+        flags = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
+        page = playwright.chromium.launch(executable_path=BROWSER, args=flags).new_page()
+        problems, requests = [], []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(address := (tmp_path / "report.html").as_uri())
+        assert page.locator("#curves .scatterlayer .trace").count() == 6
+        assert page.locator(".legendtext").all_text_contents() == list(folders)
+        page.select_option("#run", index=1)
+        figure = page.locator("section:not([hidden]) figure").first
+        assert figure.inner_text().count(HOSTILE) == 3
+        assert page.locator("section:not([hidden]) canvas").count() == 6
+
+        viewer = figure.locator(".viewer")
+        before = imread(io.BytesIO(viewer.screenshot()))
+        viewer.drag_to(
+            viewer,
+            source_position={"x": 200, "y": 200},
+            target_position={"x": 350, "y": 250},
+            steps=5,
+        )
+        page.wait_for_timeout(500)
+        changed = abs(imread(io.BytesIO(viewer.screenshot())) - before).max(2) > 0.3
+        half = changed.shape[1] // 2
+        assert min(changed[:, :half].sum(), changed[:, half:].sum()) > 300, "both views turn"
+        assert page.locator("img").count() == 0
+        assert page.title() == "Adversarial point clouds"
+        assert (problems, [url for url in requests if not url.startswith(("data:", "blob:"))]) == (
+            [],
+            [address],
+        )

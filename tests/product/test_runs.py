@@ -1,0 +1,159 @@
+"""A run ends with the same arrays, whatever happens on the way and however many share it."""
+
+import errno
+import json
+import os
+import signal
+import socket
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from p2s_fast import attacks, files, runs, victims
+from p2s_fast.attacks import task
+from p2s_fast.cli import main
+from tests.product.support import arrays_of, save_shapes, started, wait_for
+
+# 4,096 points make shards of four clouds.
+COMMAND = ["attack", "data.npz", "--victim", "demo", "--attack", "p2s,field=mean-shift,steps=8"]
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undisturbed")
+    save_shapes(32, 4096, folder / "data.npz")
+    assert (
+        main([COMMAND[0], str(folder / "data.npz"), *COMMAND[2:], "--out", str(folder / "run")])
+        == 0
+    )
+    return arrays_of(folder / "run")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_shapes(32, 4096)
+
+
+def shards():
+    return sorted(Path("run/shards").glob("0*.npz"))
+
+
+def fail_on_write(monkeypatch, number):
+    calls, sync = [], os.fsync
+
+    def failing(handle):
+        calls.append(handle)
+        if len(calls) >= number:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        sync(handle)
+
+    monkeypatch.setattr(files.os, "fsync", failing)
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_resumes(undisturbed, how):
+    process = started("-m", "p2s_fast", *COMMAND, "--out", "run")
+    wait_for(lambda: len(shards()) >= 2, process)
+    process.send_signal(how)
+    said = process.communicate()[1]
+    if how == signal.SIGINT:
+        assert (process.returncode, "same command resumes" in said) == (130, True)
+        assert "Traceback" not in said
+    assert not Path("run/run.json").exists()
+    assert main([*COMMAND, "--out", "run"]) == 0
+    np.testing.assert_equal(arrays_of("run"), undisturbed)
+    assert sorted(os.listdir("run")) == ["metrics.csv", "result.npz", "run.json"]  # noqa: PTH208
+
+
+@pytest.mark.parametrize("number", [1, 5, 10, 12], ids=["plan", "shard", "arrays", "record"])
+def test_a_full_disk_loses_nothing(undisturbed, monkeypatch, capsys, number):
+    with monkeypatch.context() as patch:
+        fail_on_write(patch, number)
+        assert main([*COMMAND, "--out", "run"]) == 2
+    assert "No space left on device" in capsys.readouterr().err
+    kept, attack_shard, made = len(shards()), runs.Job.attack_shard, []
+    monkeypatch.setattr(runs.Job, "attack_shard", lambda *a: made.append(1) or attack_shard(*a))
+    assert main([*COMMAND, "--out", "run"]) == 0
+    assert (kept, len(made)) == (min(max(number - 2, 0), 8), 8 - kept)
+    np.testing.assert_equal(arrays_of("run"), undisturbed)
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_another_run_in_the_same_folder_is_refused_by_its_difference(monkeypatch, capsys, finished):
+    command = [*COMMAND, "--limit", "8", "--out", "run"]
+    with monkeypatch.context() as patch:
+        fail_on_write(patch, 99 if finished else 3)
+        main(command)
+    model = victims.load("demo")
+    model.output.bias.data[0] += 1e-3
+    victims.save(model, "other.safetensors")
+    changes = {
+        "attack.rate 0.15, not 0.1": ["--set", "rate=0.1"],
+        "seed 0, not 1": ["--seed", "1"],
+        "weights ": ["--victim", "other.safetensors"],
+        "batch_size 4, not 2": ["--batch-size", "2"],
+        "data ": [],
+    }
+    for difference, options in changes.items():
+        if not options:
+            save_shapes(32, 4096, labels=np.zeros(32, int))
+        assert main([*command, *options]) == 2
+        assert f"holds a run with {difference}" in capsys.readouterr().err
+
+
+def test_the_batch_shrinks_until_it_fits(monkeypatch):
+    call = attacks.Attack.__call__
+
+    def short_of_memory(*arguments, batch_size, **options):
+        if batch_size > 2:
+            raise torch.OutOfMemoryError
+        return call(*arguments, batch_size=batch_size, **options)
+
+    monkeypatch.setattr(attacks.Attack, "__call__", short_of_memory)
+    monkeypatch.setitem(task._POINTS_PER_BATCH, "cpu", 8 * 4096)
+    assert main([*COMMAND, "--limit", "8", "--out", "run"]) == 0
+    run = runs.Run("run")
+    assert (run.settings["batch_size"], run.summary.least_batch_size) == (8, 2)
+    assert run.summary.succeeded > 0
+
+
+def torchrun(*options, command=(*COMMAND, "--out", "run")):
+    return started("-m", "torch.distributed.run", *options, "-m", "p2s_fast", *command)
+
+
+def test_two_nodes_lose_a_worker_and_three_workers_go_on(undisturbed):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        meeting = [
+            "--nnodes=2",
+            "--master-addr=127.0.0.1",
+            f"--master-port={probe.getsockname()[1]}",
+        ]
+    nodes = [torchrun(*meeting, f"--node-rank={rank}") for rank in range(2)]
+    try:
+        wait_for(lambda: len(shards()) >= 2, nodes[0])
+        worker = Path(f"/proc/{nodes[1].pid}/task/{nodes[1].pid}/children").read_text()
+        os.kill(int(worker), signal.SIGKILL)
+        said = [node.communicate(timeout=120)[1] for node in nodes]
+    finally:
+        for node in nodes:
+            node.terminate()
+    assert all(node.returncode for node in nodes)
+    assert "another worker has stopped" in said[0]
+    for shard in shards()[2:5]:
+        shard.unlink()
+    again = torchrun("--standalone", "--nproc-per-node=3")
+    assert again.communicate()[0].count("Success rate") == 1
+    np.testing.assert_equal(arrays_of("run"), undisturbed)
+
+
+def test_metrics_are_shared_out(capsys):
+    shapes = save_shapes(100)
+    np.savez("moved.npz", shapes.points + 0.01 * torch.randn_like(shapes.points))
+    command = ["metrics", "data.npz", "moved.npz", "--json"]
+    printed = torchrun("--standalone", "--nproc-per-node=2", command=command).communicate()[0]
+    assert main(command) == 0
+    assert json.loads(printed) == json.loads(capsys.readouterr().out)

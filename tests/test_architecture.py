@@ -1,0 +1,31 @@
+"""Imports run one way."""
+
+import ast
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1] / "p2s_fast"
+# Each may import only from those after it.
+ORDER = (
+    "__main__ cli experiments training diagnostics runs attacks defenses victims fields metrics "
+    "data ops _C reference files plugins spreadsheets errors __init__"
+)
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_run_one_way():
+    ranks, edges = {name: rank for rank, name in enumerate(ORDER.split())}, set()
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        edges |= {
+            (own, name.split(".")[1]) for name in imports(path) if name.startswith("p2s_fast.")
+        }
+    assert ("runs", "attacks") in edges
+    assert [(a, b) for a, b in edges if ranks[a] > ranks[b]] == []
+    assert {a for a, b in edges if b == "_C"} == {"ops"}
