@@ -73,8 +73,8 @@ def _overheads(victim: nn.Module, points: Tensor) -> Iterator[Row]:
         yield Row(f"a step of {title}", OURS, (long[0] - short[0]) / 50 / len(points), note=note)
 
     guided, bare = (
-        best_time(partial(attacks.P2S(patience=1, **field), victim, points), 0)[0]
-        for field in ({}, {"field": None})
+        best_time(partial(attacks.named("p2s", patience=1, field=field), victim, points), 0)[0]
+        for field in ("learned", "none")
     )
     yield Row("p2s, with the learned field", OURS, guided, note=f"{guided / bare - 1:+.1%}")
 

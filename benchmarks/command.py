@@ -33,7 +33,7 @@ def rows(device: torch.device) -> Iterator[Row]:
             yield Row(workload, OURS, note="skipped: ModelNet40 is absent; set P2S_DATA")
             return
         run = folder / "run"
-        options = ["--victim", files[1], "--limit=256", f"--out={run}", where]
+        options = [f"--victim={files[1]}", "--limit=256", f"--out={run}", where]
         row = _measure(workload, "attack", files[0], *options)
         row.note += "\n" + outcome(runs.Run(run).summary)
         yield row

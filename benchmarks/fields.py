@@ -84,7 +84,7 @@ def _timed(clean: Tensor) -> Iterator[Row]:
 
     def step(plain: bool) -> Tensor:
         with ops.use_reference(plain):
-            return ops.p2s_step(query, gradient=clean, rate=0.1, **fused).points - query
+            return torch.sub(ops.p2s_step(query, gradient=clean, rate=0.1, **fused).points, query)
 
     plain = {"plain torch": partial(step, True)}
     yield from compare(f"{shape} p2s_step, learned field", partial(step, False), plain, budget)

@@ -50,7 +50,9 @@ def maximise(
         addresses = [tensor.data_ptr() for tensor in (*victim.parameters(), *victim.buffers())]
         key = repr(method), points.shape, points.dtype, points.device, *addresses
         graphs = _graphs.setdefault(victim, {})
-        captured = graphs[key] = graphs.pop(key, None) or _Captured(climb, victim, inputs)
+        captured = graphs[key] = (
+            graphs.pop(key) if key in graphs else _Captured(climb, victim, inputs)
+        )
         if len(graphs) > _GRAPHS_PER_MODEL:
             del graphs[next(iter(graphs))]
         return captured(victim, inputs)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from p2s_fast import metrics, ops
+from p2s_fast import metrics
 from p2s_fast.attacks import visibility
 from p2s_fast.attacks.driver import Attack
 from p2s_fast.attacks.method import Look, Move
@@ -14,13 +14,13 @@ from p2s_fast.attacks.visibility import Weights, total
 from p2s_fast.errors import check_choice
 from p2s_fast.fields import Field, Learned
 
-_BALANCED = Weights(spread=1.5, outlier=12, surface=1.5, roughness=10)
+_BALANCED = Weights(spread=1.5, outlier=12, surface=1, roughness=10, curvature=0.02)
 _FOR_METRIC = {
     "cd": Weights(l2=0.3, chamfer=2),
     "hd": Weights(l2=0.1, outlier=40),
     "l2": Weights(l2=2),
     "gr": Weights(l2=0.5, outlier=10, surface=1, roughness=30),
-    "curv": Weights(l2=0.5, spread=1, surface=6),
+    "curv": Weights(l2=0.5, spread=1.5, surface=2, curvature=0.3),
     "emd": Weights(l2=0.1, spread=3),
 }
 # The step against the cost falls from the first to the second.
@@ -28,7 +28,7 @@ _FIRST_RATE, _LAST_RATE = 0.1, 0.005
 # These are shares of the spread of the logits: the soft margin's first temperature, and how far
 # past the boundary a step aims. The aim grows after each miss, and shrinks after each success.
 _TEMPERATURE = 0.2
-_FIRST_AIM, _LEAST_AIM, _MOST_AIM, _AIM_GROWTH, _AIM_DECAY = 1e-3, 5e-5, 0.1, 1.3, 0.8
+_FIRST_AIM, _LEAST_AIM, _MOST_AIM, _AIM_GROWTH, _AIM_DECAY = 1e-3, 5e-5, 0.5, 1.3, 0.8
 # The longest step to the boundary, as shares of the perturbation and of the cloud's radius.
 _APPROACH, _RETURN = (0.2, 0.02), (0.3, 0.002)
 
@@ -57,8 +57,11 @@ class P2SMin(Attack):
         return _BALANCED if self.metric is None else _FOR_METRIC[self.metric]
 
     def start(self, slots: Slots) -> State:
-        aim, radius = torch.full_like(slots.least, _FIRST_AIM), ops.unit_ball(slots.clean)[1]
-        return visibility.prepared(slots.clean, self._weights) | {"aim": aim, "radius": radius}
+        own = {
+            "aim": torch.full_like(slots.least, _FIRST_AIM),
+            "gradient": torch.zeros_like(slots.clean),
+        }
+        return visibility.prepared(slots.clean, self._weights) | own
 
     def loss(self, slots: Slots, logits: Tensor, margin: Tensor) -> Tensor:
         """A soft margin, which hardens by halfway: until then, all near classes compete."""
@@ -70,7 +73,9 @@ class P2SMin(Attack):
         return -lead if slots.targeted else lead
 
     def step(self, slots: Slots, look: Look) -> Move:
-        delta, gradient = slots.delta, look.gradient
+        delta, found = slots.delta, slots.found[:, None, None]
+        # At a kink, as between two rivals, a gradient alone would go to and fro.
+        gradient = slots.state["gradient"].lerp(look.gradient, 0.5)
         cost = visibility.cost_of(slots, delta, self._weights)
         progress = (slots.taken / self.steps).clamp(max=1).to(delta.dtype)[:, None, None]
         rate = _FIRST_RATE * (_LAST_RATE / _FIRST_RATE) ** progress
@@ -85,14 +90,14 @@ class P2SMin(Attack):
         )
         size, radius = total(delta * delta).sqrt(), slots.state["radius"]
         before, after = (own * size + of_cloud * radius for own, of_cloud in (_APPROACH, _RETURN))
-        longest = torch.where(slots.found[:, None, None], after, before) / total(way * way).sqrt()
+        longest = torch.where(found, after, before) / total(way * way).sqrt()
         multiplier = (needed / total(gradient * way)).minimum(longest).nan_to_num(0, 0, 0)
         points = (slots.points + relief).addcmul(way, multiplier.clamp(min=0), value=-1)
-        return Move(points, {"aim": aim}, self._distortion(slots, cost))
+        return Move(points, {"aim": aim, "gradient": gradient}, self._distortion(slots, cost))
 
     def _distortion(self, slots: Slots, cost: visibility.Cost) -> Tensor:
         if self.metric is None or self.metric == "l2":
-            return cost.value
+            return cost.value.flatten()
         return metrics.imperceptibility(slots.clean, slots.points, only=[self.metric])[self.metric]
 
 

@@ -36,7 +36,8 @@ class Penalised(Attack):
         check_positive("penalty", self.penalty)
 
     def distance(self, slots: Slots, points: Tensor) -> Tensor:
-        return (points - slots.clean).norm(dim=(1, 2))
+        distance: Tensor = (points - slots.clean).norm(dim=(1, 2))
+        return distance
 
     def variables(self, slots: Slots, vectors: Tensor) -> Tensor:
         """Vectors at the points, in the coordinates that Adam works in."""

@@ -88,7 +88,7 @@ class _NpyRows:
 
 
 def open_npy(path: Path) -> Rows:
-    return _NpyRows(path, partial(path.open, "rb"), path.stat().st_size)
+    return _NpyRows(path, lambda: path.open("rb"), path.stat().st_size)
 
 
 class Archive:

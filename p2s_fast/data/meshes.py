@@ -36,8 +36,8 @@ def read_geometry(path: Path) -> tuple[Array, Array]:
         check_claim(path, sum(claims), path.stat().st_size // 3, "vertices and faces")
         file.seek(0)
         if suffix == ".stl" and b"\0" in (start := file.read(84)):  # Binary ones may say "solid".
-            held = (path.stat().st_size - 84) // 50
-            check_claim(path, int.from_bytes(start[80:], "little"), held, "faces")
+            room = (path.stat().st_size - 84) // 50
+            check_claim(path, int.from_bytes(start[80:], "little"), room, "faces")
         file.seek(0)
         parts = list(trimesh.load_scene(file, suffix[1:], **as_stored).geometry.values())
         corners = [part.triangles for part in parts if len(getattr(part, "faces", ()))]

@@ -28,7 +28,7 @@ def page(runs: Mapping[str, Run], tables: Sequence[Table] = ()) -> str:
     from plotly.offline import get_plotlyjs
 
     size = min(_CLOUD_POINTS, _GALLERY_POINTS // (3 * len(runs)))
-    sections = [
+    sections: list[dict[str, Any]] = [
         {
             "title": title,
             "settings": json.dumps(run.settings, indent=2, ensure_ascii=False),

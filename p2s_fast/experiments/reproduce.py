@@ -38,7 +38,7 @@ _ATTACKS = [
     # The public start alone is 2.6 times the l2 that the paper reports for PGD.
     Entry("PGD", attacks.PGD(start_share=0.25), _grid(step_size=(0.02, 0.09, 0.3))),
     Entry("IFGM", attacks.IFGM(), _grid(step_size=(0.02, 0.09, 0.3))),
-    Entry("GeoA3", attacks.GeoA3(), _grid(rate=(0.003, 0.01), penalty=(100, 3000))),
+    Entry("GeoA3", attacks.GeoA3(), _grid(rate=(0.003, 0.01), penalty=(1, 30, 1000))),
     Entry("3d-Adv", attacks.Adv3D(), _ADAM),
     Entry("SI-Adv", attacks.SIAdv(), _grid(step_size=(0.0007, 0.002, 0.007))),
     Entry("ITA", attacks.ITA(), _ADAM),

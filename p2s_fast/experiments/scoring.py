@@ -14,8 +14,9 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from p2s_fast import metrics, ops, runs
+from p2s_fast.data import Shape
 from p2s_fast.errors import InputError, check_count, check_number, check_positive
-from p2s_fast.experiments.sources import Notes, Shape, Source, by_file_name, open_source, pair_up
+from p2s_fast.experiments.sources import Notes, Source, by_file_name, open_source, pair_up
 from p2s_fast.metrics.paper import offered
 from p2s_fast.ops.pairwise import Distance
 

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from p2s_fast import ops
-from p2s_fast.errors import InputError, check_positive
+from p2s_fast.errors import check_positive
 from p2s_fast.fields.base import PerCloud
 
 
@@ -43,17 +43,17 @@ class _FittedOrigin(PerCloud):
     clean: Tensor
 
     def __call__(self, query: Tensor) -> Tensor:
-        if query.shape != self.clean.shape:
-            raise InputError(
-                f"Origin takes one query for each clean point, so shape {list(self.clean.shape)}, "
-                f"got {list(query.shape)}"
-            )
-        return self.clean - query
+        if query.shape == self.clean.shape:
+            return self.clean - query
+        return ops.gather(self.clean, ops.nearest(query, self.clean).indices) - query
 
 
 @dataclass(frozen=True)
 class Origin:
-    """The trivial field, which knows no surface: from each point back to where it started."""
+    """The trivial field, which knows no surface: from each point back to where it started.
+
+    Queries that are not one for each clean point are led to the nearest.
+    """
 
     def fit(self, clean: Tensor) -> PerCloud:
         return _FittedOrigin(clean)

@@ -34,7 +34,7 @@ def _network(kind: type[Net], weights: Weights, clean: Tensor) -> Net:
 def _in_parts(clean: Tensor) -> tuple[Tensor, ...]:
     if clean.numel() == 0:
         raise InputError(f"a field needs points to fit, got shape {list(clean.shape)}")
-    return clean.split(max(1, _POINTS_AT_ONCE.get(clean.device.type, 1) // clean.shape[1]))
+    return torch.split(clean, max(1, _POINTS_AT_ONCE[clean.device.type] // clean.shape[1]))
 
 
 @dataclass(frozen=True, eq=False)

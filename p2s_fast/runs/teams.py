@@ -10,6 +10,8 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch.distributed as dist
+from torch.distributed import PrefixStore  # type: ignore[attr-defined]
+from torch.distributed.rendezvous import rendezvous
 
 from p2s_fast.errors import InputError
 
@@ -44,10 +46,18 @@ class Team:
         return self._done
 
 
+@contextmanager
+def _connected() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise ConnectionError("another worker has stopped") from error
+
+
 class _Distributed(Team):
     """Only small objects pass between workers, so gloo serves on GPUs too."""
 
-    def __init__(self, store: dist.Store) -> None:
+    def __init__(self, store: Any) -> None:
         self.size, self.leads = dist.get_world_size(), dist.get_rank() == 0
         self._store = store
 
@@ -58,7 +68,8 @@ class _Distributed(Team):
                 outcome[0] = task()
             except (InputError, OSError) as error:
                 outcome[1] = error
-        dist.broadcast_object_list(outcome)
+        with _connected():
+            dist.broadcast_object_list(outcome)
         if outcome[1] is not None:
             raise outcome[1]
         result: T = outcome[0]
@@ -66,16 +77,21 @@ class _Distributed(Team):
 
     def share(self, items: Sequence[T]) -> Iterator[T]:
         counter = self.led(lambda: uuid.uuid4().hex)
-        places = iter(lambda: min(self._store.add(counter, 1) - 1, len(items)), len(items))
+        places = iter(lambda: min(self._add(counter, 1) - 1, len(items)), len(items))
         return (items[place] for place in places)
 
     def gather(self, value: T) -> list[T]:
         values: list[Any] = [None] * self.size
-        dist.all_gather_object(values, value)
+        with _connected():
+            dist.all_gather_object(values, value)
         return values
 
     def tally(self, count: int) -> int:
-        return self._store.add("done", count)
+        return self._add("done", count)
+
+    def _add(self, counter: str, count: int) -> int:
+        with _connected():
+            return int(self._store.add(counter, count))
 
 
 @contextmanager
@@ -83,13 +99,11 @@ def team() -> Iterator[Team]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "RANK" not in os.environ:
         yield Team()
         return
-    store, rank, size = next(dist.rendezvous("env://"))
+    store, rank, size = next(rendezvous("env://"))
     # torchrun keeps its store when it restarts the workers.
-    store = dist.PrefixStore(f"p2s-{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
+    store = PrefixStore(f"p2s-{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=_PATIENCE)
     try:
         yield _Distributed(store)
-    except dist.DistError as error:
-        raise ConnectionError(f"another worker has stopped ({error})") from error
     finally:
         dist.destroy_process_group()

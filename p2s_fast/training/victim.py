@@ -113,7 +113,9 @@ def train_victim(
         victims.save(model, draft, precision=precision)
         stored = victims.load(draft).to(device)
         measured = None if test is None else accuracy(stored, test.points, test.labels)
-        robust = test and adversary and accuracy(stored, test.points, test.labels, 1, adversary)
+        robust = None
+        if test is not None and adversary is not None:
+            robust = accuracy(stored, test.points, test.labels, 1, adversary)
         outcome = Outcome(best["epoch"], accuracy(stored, *validation), measured, robust)
         victims.save(model, draft, {**notes, "recipe": settings, **asdict(outcome)}, precision)
         draft.replace(out)

@@ -24,18 +24,16 @@ def test_a_random_victim_is_judged_over_draws_and_the_user_is_told():
     assert (noisy(first.points.repeat(50, 1, 1)).argmax(1) != 0).float().mean() > 0.95
 
 
-def test_a_success_on_a_jump_is_moved_off_it():
+def test_a_success_that_rests_on_a_tie_is_made_to_last():
     victim, points, labels = problem(20)
+    points[:, 0, 0] = victim.layer.weight.data[:, 0] = 0
 
-    def jumpy(clouds):  # a chequerboard of fine cells, on half of which the label gains
-        cells = (clouds[:, 0, 0].detach() * 1e6).floor() % 2
-        return victim(clouds) + cells[:, None] * torch.tensor([0.1, 0, 0])
+    def jumpy(clouds):  # The label gains wherever that coordinate is not exactly zero.
+        return victim(clouds) + (clouds[:, 0, :1] != 0) * torch.tensor([0.1, 0, 0])
 
-    result = SMALL_STEPS(jumpy, points, labels)
-    shaken = result.points.repeat(20, 1, 1)
-    shaken += 1e-6 * torch.randn_like(shaken)
+    result = attacks.IFGM(step_size=0.002, steps=1000, start_noise=0)(jumpy, points, labels)
     assert result.success.all()
-    assert (jumpy(shaken).argmax(1) != 0).float().mean() > 0.9
+    assert (jumpy(result.points + 1e-6 * torch.randn_like(points)).argmax(1) != 0).all()
 
 
 def test_probabilities_are_attacked_as_their_logits():

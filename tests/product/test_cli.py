@@ -97,13 +97,13 @@ def test_targets_by_rule(tmp_path, rule):
 
 
 def test_settings_reach_the_attack_and_json_is_all_that_is_printed(tmp_path, capsys):
-    options = ["--attack", "PGD,norm=linf", "--set", "budget=0.03", "--set", "field=mean-shift"]
+    options = ["--attack", "PGD,norm=linf", "--set", "budget=0.2", "--set", "field=mean-shift"]
     assert attack(*options, "--json") == 0
     record, _, arrays = stored(tmp_path / "run")
     printed = capsys.readouterr()
     assert (json.loads(printed.out), printed.err) == (record["summary"], "")
     assert record["settings"]["attack"]["field"] == {"name": "MeanShift", "sigma": 0.02}
-    assert 0.02 < (arrays["adversarial"] - arrays["clean"]).abs().max() <= 0.03
+    assert 0.15 < (arrays["adversarial"] - arrays["clean"]).abs().max() <= 0.2
 
 
 def test_a_run_with_nothing_to_attack(tmp_path, capsys):
