@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +29,10 @@ def read_table(path: Path) -> Array:
         raise InputError(f"{path} must be text in UTF-8, but reading it gave: {error}") from error
     lines = [line for line in text.splitlines() if line.strip(' \t,;|"')]
     header, rows = _under_header(lines)
-    while header is None and len(rows) > max(1, len(lines) - _LINES_ABOVE) and _is_title(rows[0]):
-        del rows[0]
+    if "#" in text or "//" in text:
+        rows = [row for row in rows if not _is_comment(row)]
+    if header is None:
+        rows = rows[len([*takewhile(_is_title, rows[: min(len(rows) - 1, _LINES_ABOVE)])]) :]
     if rows and (count := _COUNT.fullmatch(rows[0])):
         del rows[0]
         check_claim(path, int(count[1]), len(rows), "points")
@@ -65,14 +68,14 @@ def _is_title(line: str) -> bool:
 
 
 def _under_header(lines: list[str]) -> tuple[str | None, list[str]]:
-    """The last line at the top that names x, y and z, if any, and the rows of points."""
+    """The last line at the top that names x, y and z, if any, and the lines under it."""
     header, start = None, 0
     for number, line in enumerate(lines[:_LINES_ABOVE]):
         if not {"x", "y", "z"} <= set(re.findall(r"\w+", line.lower())):
             continue
         if not _is_comment(line) or all(map(_is_comment, lines[:number])):
             header, start = line, number + 1
-    return header, [line for line in lines[start:] if not _is_comment(line)]
+    return header, lines[start:]
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:

@@ -58,7 +58,9 @@ def summary(runs: Mapping[str, Run]) -> Table:
             "attack": run.settings["attack"]["name"],
             "victim": run.victim.title,
             **_outcome(run, np.ones(run.summary.clouds, bool)),
-            "s / cloud": Estimate(run.summary.seconds / max(1, run.summary.attacked)),
+            "s / cloud": Estimate(
+                run.summary.seconds / (run.summary.attacked or run.summary.clouds)
+            ),
         }
         for title, run in runs.items()
     ]
@@ -67,9 +69,10 @@ def summary(runs: Mapping[str, Run]) -> Table:
 
 def _outcome(run: Run, rows: Array) -> dict[str, Cell]:
     right = run["clean_predicted"] == run["labels"]
+    accuracy = None if run.summary.clean_accuracy is None else 100 * float(right[rows].mean())
     return {
         "clouds": Estimate(int(rows.sum()), digits=0),
-        "clean accuracy (%)": Estimate(100 * float(right[rows].mean()), digits=1),
+        "clean accuracy (%)": Estimate(accuracy, digits=1),
         "success (%)": intervals.percentage(run["success"][rows & run["attacked"]]),
         **{metric_title(m): intervals.mean(run[m][rows] / PAPER_UNITS[m]) for m in METRICS},
     }

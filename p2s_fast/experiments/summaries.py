@@ -7,10 +7,10 @@ from p2s_fast.runs import Summary
 
 def outcome(summary: Summary) -> str:
     """Clean accuracy, the success rate, and the mean metrics in the paper's units."""
-    accuracy = (
-        f"Clean accuracy  {summary.clean_accuracy:6.1%}  "
-        f"({summary.correct} of {summary.clouds} clouds)"
-    )
+    accuracy = f"No labels: the victim's predictions serve ({summary.clouds} clouds)"
+    if summary.clean_accuracy is not None:
+        counts = f"{summary.correct} of {summary.clouds} clouds"
+        accuracy = f"Clean accuracy  {summary.clean_accuracy:6.1%}  ({counts})"
     if summary.success_rate is None:
         reason = "each was misclassified already, or was of the target class"
         return f"{accuracy}\nNo cloud was attacked: {reason}."

@@ -108,11 +108,13 @@ class Plan:
             for name in set(shard) - {"notes", *_CLOUDS}:
                 parts[name].append(shard[name])
         columns = {name: np.concatenate(parts[name]) for name in sorted(parts)}
-        classes = self.job.subject.collection.classes
+        classes, labels = self.job.subject.collection.classes, self.job.subject.collection.labels
         with files.whole(folder / "result.npz") as file:
             self._write_arrays(file, columns | ({"classes": np.array(classes)} if classes else {}))
         files.write_text(folder / "metrics.csv", _table(columns))
-        record = self._record() | {"summary": dataclasses.asdict(Summary.of(columns, notes))}
+        record = self._record() | {
+            "summary": dataclasses.asdict(Summary.of(columns, notes, labels is not None))
+        }
         files.write_text(folder / "run.json", json.dumps(record, indent=2) + "\n")
         _clear(folder)
 

@@ -10,7 +10,7 @@ import re
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -77,7 +77,7 @@ class Job:
         tensors |= {} if result.targets is None else {"targets": result.targets}
         tensors |= _measure(clean, result)
         tensors |= {"clean": batch.points, "centre": batch.centres, "scale": batch.scales}
-        columns = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+        columns = _on_host(tensors, clean.device)
         columns |= {"index": np.array(batch.rows), "holes": np.array(batch.holes)}
         columns["names"] = np.array([entries[row].name for row in batch.rows])
         notes = {"seconds": seconds, "batch_size": batch_size, "draws": result.draws}
@@ -131,6 +131,14 @@ def _repeatable() -> Iterator[None]:
         settings.fill_uninitialized_memory = before[1]
 
 
+def _on_host(tensors: dict[str, Tensor], device: torch.device) -> dict[str, Array]:
+    """All the copies are queued, and waited for once."""
+    copies = {name: tensor.to("cpu", non_blocking=True) for name, tensor in tensors.items()}
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return {name: tensor.numpy() for name, tensor in copies.items()}
+
+
 def _measure(clean: Tensor, result: attacks.Result) -> dict[str, Tensor]:
     """NaN without a success, and where clouds of this size lack the metric."""
     lacking = metrics.undefined(clean.shape[1], clean.shape[1])
@@ -162,7 +170,8 @@ def describe(value: Any) -> Any:
     if isinstance(value, fields.Learned | fields.ShapeGF) and value.weights is not None:
         record["weights"] = _digest(Path(value.weights).read_bytes())
     if isinstance(value, attacks.Attack) and kind not in attacks.BY_NAME.values():
-        record["code"] = _digest(inspect.getsource(kind).encode())
+        with suppress(OSError, TypeError):  # A class typed at a prompt has no source.
+            record["code"] = _digest(inspect.getsource(kind).encode())
     return record
 
 

@@ -29,7 +29,7 @@ class Summary:
     correct: int
     attacked: int
     succeeded: int
-    clean_accuracy: float
+    clean_accuracy: float | None  # None where the victim's predictions served as labels
     success_rate: float | None  # of the attacked clouds
     means: dict[str, float | None]  # unscaled, over the successes
     passes: int
@@ -39,7 +39,9 @@ class Summary:
     failed: list[dict[str, str]]  # the name and cause of each cloud that could not be read
 
     @staticmethod
-    def of(columns: Mapping[str, Array], notes: Sequence[Mapping[str, Any]]) -> Summary:
+    def of(
+        columns: Mapping[str, Array], notes: Sequence[Mapping[str, Any]], labelled: bool
+    ) -> Summary:
         """`notes` are those of the shards."""
         clouds, correct = len(columns["labels"]), columns["clean_predicted"] == columns["labels"]
         attacked, succeeded = int(columns["attacked"].sum()), int(columns["success"].sum())
@@ -57,7 +59,7 @@ class Summary:
             correct=int(correct.sum()),
             attacked=attacked,
             succeeded=succeeded,
-            clean_accuracy=float(correct.mean()),
+            clean_accuracy=float(correct.mean()) if labelled else None,
             success_rate=succeeded / attacked if attacked else None,
             means={n: float(x.mean(dtype=float)) if len(x) else None for n, x in kept.items()},
             passes=int(columns["passes"].sum()),

@@ -19,8 +19,16 @@ from tests.conftest import GPU
 
 
 class NoHostTensors(TorchDispatchMode):
+    """Also lists the ops that would launch a kernel."""
+
+    def __init__(self):
+        super().__init__()
+        self.launches = []
+
     def __torch_dispatch__(self, op, types, arguments=(), options=None):
         result = op(*arguments, **options or {})
+        if not (op.is_view or op.namespace == "prim" or "empty" in op.name()):
+            self.launches.append(op.name())
         for tensor in tree_leaves((arguments, result)):
             # torch wraps each Python number in a tensor of no axes, and passes it by value.
             if torch.is_tensor(tensor) and tensor.device.type != "meta" and tensor.ndim:
@@ -39,8 +47,17 @@ def step_without_data(attack, targeted=False, meddle=lambda points: None, name="
     slots = _map_rows(lambda tensor: tensor.to("meta"), slots)
     with FakeTensorMode(allow_non_fake_inputs=True) as mode:
         slots = _map_rows(mode.from_tensor, slots)
-        with NoHostTensors(), torch.no_grad():
+        with NoHostTensors() as watched, torch.no_grad():
             search.advance(attack, opponent, slots)
+    return watched.launches
+
+
+@pytest.mark.parametrize(("name", "most"), [("ifgm", 90), ("p2s", 90), ("p2s-min", 280)])
+def test_a_step_takes_few_launches(name, most):
+    """With a small PointNet's own. A graph replays them all from one call."""
+    launches = step_without_data(attacks.named(name))
+    assert launches.count("p2s::p2s_step") == (name != "p2s-min")
+    assert 30 < len(launches) <= most
 
 
 @pytest.mark.parametrize("attack", QUICK, ids=attack_name)

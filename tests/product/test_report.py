@@ -32,6 +32,7 @@ def test_the_page_works_offline_and_names_stay_text(tmp_path, monkeypatch):
         problems, requests = [], []
         page.on("pageerror", lambda error: problems.append(error))
         page.on("request", lambda request: requests.append(request.url))
+        page.set_default_timeout(180_000)  # Without a GPU, each 3D view takes seconds.
         page.goto(address := (tmp_path / "report.html").as_uri())
         assert page.locator("#curves .scatterlayer .trace").count() == 6
         assert page.locator(".legendtext").all_text_contents() == list(folders)

@@ -1,0 +1,71 @@
+import pytest
+import torch
+
+from p2s_fast import attacks, data, fields, metrics, ops, victims
+from p2s_fast.attacks import search, visibility
+from p2s_fast.attacks.visibility import Weights
+from tests.attacks.support import norms, problem
+
+
+@pytest.mark.parametrize("scale", [1e-2, 1, 1e3])
+@pytest.mark.parametrize("targeted", [False, True])
+def test_asked_for_l2_it_finds_the_distance_to_a_plane_at_any_scale(device, targeted, scale):
+    victim, points, labels = problem(device=device)
+    targets = labels + 1 if targeted else None
+    result = attacks.P2SMin(metric="l2")(
+        lambda x: victim(x / scale), points * scale, labels, targets
+    )
+    ratio = norms(result, points * scale) / scale / victim.distance(points, 0, 1)
+    assert ((ratio > 1) & (ratio < 1.005)).all()
+
+
+def test_it_takes_the_nearest_boundary_not_that_of_the_runner_up():
+    victim, points, labels = problem(bias=(10.0, 5.0, 4.0, -10.0, -10.0, -10.0))
+    victim.layer.weight.data[2] *= 5
+    points *= 0.1
+    result = attacks.P2SMin(metric="l2")(victim, points, labels)
+    assert (victim(points)[:, 1] > victim(points)[:, 2]).all()
+    assert (norms(result, points) < 1.01 * victim.distance(points, 0, 2)).all()
+
+
+def test_each_metric_is_least_when_it_is_asked_for_and_the_default_beats_ifgm():
+    victim, shapes = victims.load("demo"), data.procedural_shapes(4, 256)
+
+    def means(attack):
+        result = attack(victim, shapes.points, shapes.labels, seed=0)
+        assert result.success.all()
+        found = metrics.imperceptibility(shapes.points, result.points)
+        return {name: found[name].mean() for name in metrics.PAPER_UNITS}
+
+    usual, tight = means(attacks.P2SMin(steps=80)), means(attacks.IFGM(step_size=0.02, steps=300))
+    assert all(usual[name] < tight[name] for name in ("cd", "hd", "gr"))
+    for name, value in usual.items():
+        assert means(attacks.P2SMin(steps=80, metric=name))[name] < value, name
+
+
+def displaced(weights):
+    clean = data.procedural_shapes(1, 120).points.double()
+    attack = attacks.P2SMin(field=fields.Origin(), start_noise=0.05)
+    slots = search.fresh_slots(attack, clean, torch.zeros(1).long(), False, torch.randn_like(clean))
+    slots.points.requires_grad_()
+    return slots, visibility.cost_of(slots, slots.delta, weights)
+
+
+@pytest.mark.parametrize("term", ["l2", "chamfer", "surface", "roughness"])
+def test_a_terms_slope_is_half_its_gradient(term):
+    slots, cost = displaced(Weights(**{"l2": 0, term: 3}))
+    assert cost.value > 0
+    torch.testing.assert_close(2 * cost.slope, torch.autograd.grad(cost.value, slots.points)[0])
+
+
+def test_the_curvature_term_is_the_metrics_at_the_points_that_moved_most():
+    slots, cost = displaced(Weights(l2=0, curvature=1))
+    nearest = ops.nearest(slots.points, slots.clean).indices
+    normals = ops.gather(ops.normals(slots.clean), nearest)
+    change = (
+        ops.curvature(slots.points, normals=normals) - ops.curvature(slots.clean)[:, nearest[0]]
+    )
+    rows = slots.delta[0].norm(dim=1).topk(10).indices
+    assert cost.value.item() == pytest.approx(change[0, rows].square().sum().item())
+    (own,) = torch.autograd.grad(change[0, rows[0]] ** 2, slots.points)
+    torch.testing.assert_close(2 * cost.slope[0, rows[0]], own[0, rows[0]])
