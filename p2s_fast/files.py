@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -29,6 +30,19 @@ def whole(path: Path) -> Iterator[BinaryIO]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(folder: Path) -> Iterator[Path]:
+    """The same for a folder, which may replace an empty one."""
+    folder = folder.resolve()
+    draft = folder.with_name(f".{uuid.uuid4().hex}{DRAFT_SUFFIX}")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        draft.replace(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def new_path(given: Path | None, stem: str, *suffixes: str) -> Path:

@@ -40,7 +40,8 @@ def run(options: Namespace) -> int:
     if options.export:
         runs.check_export(options.export, options.out)
         # Loose files are normalised when they are read, so the attack must allow for that.
-        if options.normalise is None and not spec.is_code and options.export.suffix != ".npz":
+        as_files = options.export.suffix.lower() != ".npz"
+        if options.normalise is None and as_files and not spec.is_code:
             options.normalise = True
     with runs.team() as team, Bar(team.leads) as bar:
         subject = shared.subject_of(spec, shared.opened(options), options, team.leads)

@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         add("--out", type=Path, required=True, help="a new .safetensors file")
         add("--rate", type=float, help="the learning rate, in place of the usual one")
         add("--credit", help="a note on the data's origin and terms, to store with the weights")
+        add("--limit", type=int, metavar="N", help="take only the first N clouds")
         add("--seed", type=int, default=0, help="(default: 0)")
         kind.set_defaults(train=train, resumes=True)
     _add_victim_arguments(victim)
@@ -34,7 +35,6 @@ def run(options: Namespace) -> int:
 def _add_victim_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("data", type=Path, help="a labelled dataset")
-    add("--limit", type=int, metavar="N", help="take only the first N clouds")
     add_preparation(parser)
     add(
         "--architecture",
@@ -124,7 +124,7 @@ def _train_field(options: Namespace) -> None:
 
     error = training.train_field(
         options.architecture,
-        options.data and data.open_dataset(options.data, split="train"),
+        options.data and data.open_dataset(options.data, options.limit, "train"),
         options.out,
         size=attacks.parse_settings(options.set),
         steps=options.steps,

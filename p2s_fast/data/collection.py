@@ -41,12 +41,6 @@ class Collection:
     def __len__(self) -> int:
         return len(self.entries)
 
-    def __getitem__(self, row: int) -> Shape:
-        (shape,) = self.read(range(row, row + 1))
-        if isinstance(shape, InputError):
-            raise shape
-        return shape
-
     def part(self, rows: slice) -> Collection:
         labels, targets = (None if x is None else x[rows] for x in (self.labels, self.targets))
         return replace(self, entries=self.entries[rows], labels=labels, targets=targets)

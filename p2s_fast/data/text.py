@@ -33,6 +33,8 @@ def read_table(path: Path) -> Array:
         rows = [row for row in rows if not _is_comment(row)]
     if header is None:
         rows = rows[len([*takewhile(_is_title, rows[: min(len(rows) - 1, _LINES_ABOVE)])]) :]
+    elif len(rows) > 1 and not any(map(str.isdigit, rows[0])) and "nan" not in rows[0].lower():
+        del rows[0]  # the columns' units
     if rows and (count := _COUNT.fullmatch(rows[0])):
         del rows[0]
         check_claim(path, int(count[1]), len(rows), "points")

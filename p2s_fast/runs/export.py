@@ -22,7 +22,7 @@ def check_export(path: Path, run_folder: Path) -> None:
         raise InputError(f"the export must go elsewhere than the run's own folder, got {path}")
     if path.suffix.lower() == ".npz":
         check_new(path)
-    elif path.exists() and (not path.is_dir() or files.contents(path)):
+    elif path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"the export must go to a new or empty folder, but {path} is in use")
 
 
@@ -32,13 +32,13 @@ def export(run: Run, path: Path, form: str = "ply") -> int:
     return _if_defense(run, path) if path.suffix.lower() == ".npz" else _files(run, path, form)
 
 
-def _files(run: Run, folder: Path, form: str) -> int:
+def _files(run: Run, destination: Path, form: str) -> int:
     """Writes each success, in its file's own coordinates, to a folder named for its true class.
 
     "same" keeps each input's point format; meshes and arrays become PLY.
     """
     check_choice("the format", form, FORMATS)
-    with files.held(folder):
+    with files.whole_folder(destination) as folder:
         classes = run["classes"].tolist() if "classes" in run else []
         if not _usable(classes, int(run["labels"].max())):
             classes = []

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from p2s_fast import data, defenses, plugins, victims
 from p2s_fast.attacks.opponent import Opponent
+from p2s_fast.attacks.task import check_range
 from p2s_fast.errors import InputError
 
 _SAMPLE = 32
@@ -84,6 +85,10 @@ class Subject:
         self._logits = self._classified(self.victim)
         names = getattr(self.model, "class_names", None)
         self.collection = data.for_victim(collection, self._logits.shape[1], names)
+        if (labels := self.collection.labels) is not None:  # now, not when a late shard meets them
+            check_range(
+                "labels", torch.from_numpy(labels), self._logits.shape[1], range(len(labels))
+            )
 
     def _classified(self, victim: nn.Module) -> Tensor:
         try:

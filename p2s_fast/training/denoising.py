@@ -1,5 +1,6 @@
 """Examples for a field: clean clouds, noisy queries, and the true offsets there."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,9 @@ from numpy.random import Generator
 from torch import Tensor
 
 from p2s_fast import ops
-from p2s_fast.data import Collection, Shape
+from p2s_fast.data import Shape
 from p2s_fast.data.solids import random_rotation, random_solid
 from p2s_fast.data.surfaces import Triangles, sample_surface
-from p2s_fast.errors import InputError
-
-Shapes = Collection | list[Shape]
 
 
 class Example(NamedTuple):
@@ -68,16 +66,15 @@ def _of_cloud(points: Tensor, plan: Plan, rng: Generator) -> Example:
     return Example(clean, hidden + noise, -noise, torch.tensor(sigma))
 
 
-def examples(shapes: Shapes | None, plan: Plan, rng: Generator) -> Example:
+def examples(shapes: Sequence[Shape] | None, plan: Plan, rng: Generator) -> Example:
     """A batch from these meshes or bare clouds, or else from random solids."""
     if shapes is None:
         solids = (random_solid(rng) @ random_rotation(rng) for _ in range(plan.clouds))
         made = [_of_mesh(solid, plan, rng) for solid in solids]
     else:
-        chosen = [shapes[int(row)] for row in rng.choice(len(shapes), plan.clouds)]
+        chosen = [shapes[row] for row in rng.choice(len(shapes), plan.clouds)]
         shown = [len(shape.points) * 3 // 4 for shape in chosen if shape.triangles is None]
-        if (size := min([plan.size, *shown])) < 24:
-            raise InputError("a field learns from clouds of at least 32 points, got fewer")
+        size = min([plan.size, *shown])
         plan = plan._replace(size=size, queries=min(plan.queries, size))
         made = [
             _of_cloud(shape.points, plan, rng)

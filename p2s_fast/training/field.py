@@ -14,11 +14,11 @@ from torch import Tensor
 from tqdm import tqdm
 
 from p2s_fast import ops
-from p2s_fast.data import Collection
+from p2s_fast.data import Collection, Shape
 from p2s_fast.errors import InputError, check_choice, check_count, check_new, check_positive
 from p2s_fast.fields import storage
 from p2s_fast.fields.patch_net import PatchNet
-from p2s_fast.training.denoising import Example, Plan, Shapes, examples
+from p2s_fast.training.denoising import Example, Plan, examples
 from p2s_fast.training.journal import journal_for
 from p2s_fast.training.recipes import one_cycle
 
@@ -32,13 +32,13 @@ _PLANS = {
     "shapegf": [Plan(16, 256, 256, (0.01, 0.25))],
 }
 _STEPS, _RATES = 5000, {"learned": 5e-3, "shapegf": 2e-3}
-_REPORTS = 20
+_REPORTS, _LEAST_POINTS = 20, 32
 _log = logging.getLogger(__name__)
 
 
 def train_field(
     architecture: str,
-    shapes: Shapes | None,
+    collection: Collection | None,
     out: str | os.PathLike[str],
     *,
     size: Mapping[str, int] = {},
@@ -48,7 +48,7 @@ def train_field(
     device: torch.device | str = "cpu",
     notes: Mapping[str, Any] = {},
 ) -> float:
-    """Trains on meshes or bare clouds, or without `shapes` on random solids, and writes `out`.
+    """Trains on meshes or bare clouds, or else on random solids, and writes `out`.
 
     `size` has the network's own arguments. Called again after an interruption, it resumes. It gives
     the last error: the mean distance to the true offset, over that offset's mean length.
@@ -62,8 +62,8 @@ def train_field(
         torch.manual_seed(check_count("seed", seed, least=0))
         network = _built(architecture, size).to(device)
     settings = {"architecture": architecture, "steps": steps, "rate": rate, "seed": seed}
-    source = shapes.digest() if isinstance(shapes, Collection) else shapes and len(shapes)
-    identity = {**settings, **network.settings, "data": source}
+    shapes = None if collection is None else _shapes(collection)
+    identity = {**settings, **network.settings, "data": collection and collection.digest()}
     optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.99), fused=True)
 
     with torch.enable_grad(), journal_for(out, identity) as journal:
@@ -89,6 +89,22 @@ def train_field(
         storage.save(network, draft, {**notes, **settings})
         draft.replace(out)
     return error
+
+
+def _shapes(collection: Collection) -> list[Shape]:
+    """All at once, so that a bad file is named before the training, not during it."""
+    shapes = []
+    for entry, shape in zip(
+        collection.entries, collection.read(range(len(collection))), strict=True
+    ):
+        if isinstance(shape, InputError):
+            raise shape
+        if shape.triangles is None and len(shape.points) < _LEAST_POINTS:
+            raise InputError(
+                f"{entry.name} must have {_LEAST_POINTS} points, got {len(shape.points)}"
+            )
+        shapes.append(shape)
+    return shapes
 
 
 def _state(

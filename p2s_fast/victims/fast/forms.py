@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from p2s_fast import ops
 from p2s_fast.victims.adapting import Wrapper
 from p2s_fast.victims.calling import Victim
-from p2s_fast.victims.fast import folding, layers, products
+from p2s_fast.victims.fast import chains, folding, layers, products
 from p2s_fast.victims.models import DGCNN, Classifier, PointNet2
 from p2s_fast.victims.models import layers as plain
 from p2s_fast.victims.models.pointconv import Convolution, WeightedSums
@@ -71,6 +71,8 @@ def _frozen_twin(part: nn.Module) -> Callable[..., Tensor] | None:
     if isinstance(part, nn.Linear):
         weight, bias = (tensor.detach().clone() for tensor in (part.weight, part.bias))
         return partial(layers.layer, folding.Affine(weight, bias, 1))
+    if isinstance(part, plain.Chain):
+        return partial(chains.chain, [folding.frozen(layer) for layer in part])
     if isinstance(part, WeightedSums):
         return products.weighted_sums
     if most_points := _POINTS_AT_ONCE.get(type(part)):
@@ -89,6 +91,11 @@ def _training_twin(part: nn.Module) -> Callable[..., Tensor] | None:
 
 
 def _is_as_built(part: nn.Module) -> bool:
+    if isinstance(part, plain.Chain) and (
+        [type(layer) for layer in part] != [plain.Layer] * (len(part) - 1) + [plain.MaxLayer]
+        or any(layer.slope for layer in [*part][:-1])
+    ):
+        return False
     ours = type(part).__module__.startswith(plain.__package__) or type(part) in _TORCH_PARTS
     hooks = part._forward_hooks, part._forward_pre_hooks, part._backward_hooks
     whole = all(x is not None for x in (*part._parameters.values(), *part._buffers.values()))

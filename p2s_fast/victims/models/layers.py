@@ -74,5 +74,14 @@ class GroupLayer(Block):
         return self.transform(ops.gather(rows, members) - origins[:, :, None])
 
 
+class Chain(nn.Sequential):
+    """Layers with ReLU and then a `MaxLayer`, or those of them from `first` up to `end`."""
+
+    def forward(self, features: Tensor, first: int = 0, end: int | None = None) -> Tensor:
+        for layer in [*self][first:end]:
+            features = layer(features)
+        return features
+
+
 def layers(widths: Sequence[int], eps: float = 1e-5) -> nn.Sequential:
     return nn.Sequential(*(Layer(a, b, eps=eps) for a, b in pairwise(widths)))

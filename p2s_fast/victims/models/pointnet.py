@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from p2s_fast.victims.models.base import Classifier
-from p2s_fast.victims.models.layers import MaxLayer, layers
+from p2s_fast.victims.models.layers import Chain, MaxLayer, layers
 
 
 class TNet(nn.Module):
@@ -15,7 +15,7 @@ class TNet(nn.Module):
     def __init__(self, inputs: int, size: int, add_identity: bool, eps: float) -> None:
         super().__init__()
         self.size, self.add_identity = size, add_identity
-        self.pointwise = layers((inputs, 64, 128), eps).append(MaxLayer(128, 1024, eps=eps))
+        self.pointwise = Chain(*layers((inputs, 64, 128), eps), MaxLayer(128, 1024, eps=eps))
         self.head = layers((1024, 512, 256), eps)
         self.output = nn.Linear(256, size * size)
         with torch.no_grad():
@@ -63,23 +63,24 @@ class PointNet(Classifier):
         )
         self.description["head_widths"] = list(head_widths)
         *inputs, widest = (self.channels, *point_widths)
-        self.window = window
+        self.window, self.depth = window, len(point_widths)
         self.transforms = nn.ModuleDict(
             {str(n): TNet(inputs[n], inputs[n] if n else 3, add_identity, eps) for n in transforms}
         )
         last = MaxLayer(inputs[-1] * window, widest, 0.0 if last_relu else 1.0, eps)
-        self.pointwise = layers(inputs, eps).append(last)
+        self.pointwise = Chain(*layers(inputs, eps), last)
 
     def embed(self, points: Tensor, thinning: int) -> Tensor:
-        features = points
-        for number, layer in enumerate(self.pointwise):
-            if str(number) in self.transforms:
-                features = _transformed(features, self.transforms[str(number)](features))
-            if self.window > 1 and number == len(self.pointwise) - 1:
-                padded = nn.functional.pad(features, (0, 0, self.window // 2, self.window // 2))
-                features = padded.unfold(1, self.window, 1).flatten(2)
-            features = layer(features)
-        return features
+        features, done, last = points, 0, self.depth - 1
+        for number in sorted(map(int, self.transforms)):
+            features, done = self.pointwise(features, done, number), number
+            features = _transformed(features, self.transforms[str(number)](features))
+        if self.window > 1:
+            features, done = self.pointwise(features, done, last), last
+            padded = nn.functional.pad(features, (0, 0, self.window // 2, self.window // 2))
+            features = padded.unfold(1, self.window, 1).flatten(2)
+        pooled: Tensor = self.pointwise(features, done)
+        return pooled
 
 
 def _transformed(features: Tensor, matrix: Tensor) -> Tensor:

@@ -1,0 +1,59 @@
+"""The twin of a chain of pointwise layers under a maximum."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from p2s_fast import ops
+from p2s_fast.ops.pooling import winners_gradient
+from p2s_fast.victims.fast import layers
+from p2s_fast.victims.fast.folding import Affine
+from p2s_fast.victims.models.layers import activate
+
+
+class _ThroughWinners(torch.autograd.Function):
+    """About half of the points win no channel, and the backward pass leaves them out.
+
+    It takes a cloud at a time, whose gradients then stay in a CPU's cache.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, affines: Sequence[Affine]) -> Tensor:
+        ctx.affines, ctx.shape, outputs = affines, features.shape, []
+        for affine in affines[:-1]:
+            outputs.append(features := layers.layer(affine, features))
+        largest, winners = ops.linear_max(features, affines[-1].weight)
+        ctx.save_for_backward(winners, *outputs)
+        return largest
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        winners, *outputs = ctx.saved_tensors
+        won = torch.zeros(ctx.shape[:2], dtype=torch.bool).scatter_(1, winners, True)
+        places = won.cumsum(1).gather(1, winners) - 1
+        result, steps = upstream.new_zeros(ctx.shape), [*zip(ctx.affines, outputs, strict=False)]
+        for cloud, chosen in enumerate(won):
+            rows, gradient = chosen.nonzero()[:, 0], None
+            for affine, output in reversed(steps):
+                active = output[cloud].index_select(0, rows)
+                if gradient is None:
+                    last = ctx.affines[-1].weight
+                    gradient = winners_gradient(active, last, places[cloud], upstream[cloud])
+                gradient = torch.ops.aten.threshold_backward(gradient, active, 0) @ affine.weight
+            result[cloud].index_copy_(0, rows, gradient)
+        return result, None
+
+
+def chain(
+    affines: Sequence[Affine], features: Tensor, first: int = 0, end: int | None = None
+) -> Tensor:
+    """All layers but the last have a ReLU. A GPU could not capture a count of the winners."""
+    if end is None and features.is_cpu and features.requires_grad and len(affines) - first > 1:
+        largest = _ThroughWinners.apply(features, affines[first:])
+        return activate(largest + affines[-1].bias, affines[-1].slope)
+    for affine in affines[first : -1 if end is None else end]:
+        features = layers.layer(affine, features)
+    return layers.max_layer(affines[-1], features) if end is None else features
