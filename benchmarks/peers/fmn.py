@@ -1,4 +1,7 @@
-"""FMN in l2 (Pintor et al., NeurIPS 2021), on our driver: the rival of a least-l2 search."""
+"""FMN in l2 (Pintor et al., NeurIPS 2021), on our driver: the rival of a least-l2 search.
+
+Its defaults did best of six on training clouds.
+"""
 
 import math
 from dataclasses import dataclass
@@ -14,8 +17,8 @@ class FMN(Attack):
     """Steps along the margin's gradient, within a ball that shrinks after each success."""
 
     steps: int = 200
-    step_size: float = 0.3  # which falls along a cosine, to a three-hundredth of this
-    shrinkage: float = 0.05  # and this to 0.001
+    step_size: float = 1.0  # which falls along a cosine, to a three-hundredth of this
+    shrinkage: float = 0.2  # and this to 0.001
 
     def start(self, slots: Slots) -> State:
         return {"radius": slots.least}

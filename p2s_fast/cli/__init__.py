@@ -1,6 +1,7 @@
 """The `p2s` command. Commands import torch only when they run, so that --help is quick."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -59,6 +60,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(options.run(options))
     except (InputError, ImportError) as error:
         print(f"p2s: error: {error}", file=sys.stderr)
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Status.PIPE_CLOSED
     except OSError as error:
         print(
             f"p2s: error: {error}{advice * (bool(advice) and options.out.exists())}",

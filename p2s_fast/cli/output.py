@@ -21,6 +21,7 @@ class Status(IntEnum):
     SOME_UNREAD = 3
     BELOW_THRESHOLD = 4
     INTERRUPTED = 130
+    PIPE_CLOSED = 141
 
 
 def say(options: Namespace, text: str, record: Any) -> None:
