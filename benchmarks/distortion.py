@@ -21,7 +21,7 @@ _SWEEPS = {
     "P2SMin": [f"p2s-min,steps={n - 1},patience=1" for n in _BUDGETS],
     "P2S": [f"p2s,steps={n - 1},patience=1" for n in _BUDGETS],
     "3d-Adv": [f"3d-adv,steps={n - 1}" for n in (*_BUDGETS, 5001)],
-    "GeoA3": [f"geoa3,steps={n - 1},penalty=1000" for n in _BUDGETS],
+    "GeoA3": [f"geoa3,steps={n - 1},rate=0.003" for n in _BUDGETS],
     "ITA": [f"ita,steps={n - 1}" for n in _BUDGETS],
     "IFGM": [f"ifgm,steps=2000,step_size={size}" for size in (0.09, 0.02, 0.005, 0.001)],
     "PGD": [f"pgd,steps=2000,start_share=0.25,step_size={size}" for size in (0.09, 0.02, 0.005)],

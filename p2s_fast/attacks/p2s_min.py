@@ -14,7 +14,7 @@ from p2s_fast.attacks.visibility import Weights, total
 from p2s_fast.errors import check_choice
 from p2s_fast.fields import Field, Learned
 
-_BALANCED = Weights(spread=1.5, outlier=12, surface=1, roughness=10, curvature=0.02)
+_BALANCED = Weights(spread=2, chamfer=3, outlier=18, surface=1, roughness=12, curvature=0.025)
 _FOR_METRIC = {
     "cd": Weights(l2=0.3, chamfer=2),
     "hd": Weights(l2=0.1, outlier=40),
