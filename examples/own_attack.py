@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch.nn.functional import normalize
 
 from p2s_fast import attacks, cli, data
 
@@ -24,10 +25,10 @@ class Momentum(attacks.Attack):
 
     def step(self, slots: attacks.Slots, look: attacks.Look) -> attacks.Move:
         velocity = self.decay * slots.state["velocity"] + look.gradient
-        # `descend` normalises the direction, adds the pull of any field, and keeps to any budget.
-        ahead = self.descend(slots, slots.points, velocity, self.step_size).points
+        ahead = slots.points - self.step_size * normalize(velocity, dim=(1, 2))
         back = slots.clean + 0.9 * slots.delta
         points = torch.where(look.fooled[:, None, None], back, ahead)
+        # The driver adds the pull of any field, and keeps to any budget.
         return attacks.Move(points, {"velocity": velocity})
 
 

@@ -26,6 +26,7 @@ BY_NAME: dict[str, type[Attack]] = {
     "si-adv": SIAdv,
     "ita": ITA,
 }
+_WORDS = {"true": True, "false": False, "none": None}
 
 
 def named(name: str, /, **settings: Any) -> Attack:
@@ -57,7 +58,7 @@ def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise InputError(f"a setting must be written as name=value, got {pair!r}")
         try:
-            value = ast.literal_eval(text.capitalize())  # so that true and none are read too
+            value = _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
         except (ValueError, SyntaxError):
             value = text
         settings[name.replace("-", "_")] = value

@@ -40,7 +40,7 @@ class IFGM(Attack):
         return _BUDGET_PER_COORDINATE * (math.sqrt(3 * size) if self.norm == "l2" else 1)
 
     def step(self, slots: Slots, look: Look) -> Move:
-        return Move(self._moved(slots, look.gradient, 1), clipped=True)
+        return Move(self._moved(slots, look.gradient, 1), final=True)
 
     def finished(self, slots: Slots) -> Tensor:
         return slots.found | super().finished(slots)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from p2s_fast import ops
-from p2s_fast.attacks.method import Move
 from p2s_fast.attacks.penalised import Penalised
 from p2s_fast.attacks.slots import Slots, State
 from p2s_fast.errors import check_count
@@ -33,7 +32,7 @@ class ITA(Penalised):
     def vectors(self, slots: Slots, variables: Tensor) -> Tensor:
         return variables * slots.state["normals"]
 
-    def guided(self, slots: Slots, points: Tensor) -> Move:
+    def guided(self, slots: Slots, points: Tensor) -> Tensor:
         """Only the pull's part along the normal counts, and a bound only shortens the way."""
         if slots.field is not None:
             points = self.pull(slots, points, self.rate, budget=None)
@@ -42,4 +41,4 @@ class ITA(Penalised):
             delta = delta * (self.budget / delta.abs().amax(2, keepdim=True)).nan_to_num().clamp(
                 max=1
             )
-        return Move(slots.clean + delta)
+        return self.clip(slots.clean, slots.clean + delta)

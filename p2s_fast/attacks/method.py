@@ -33,7 +33,7 @@ class Move(NamedTuple):
     state: Mapping[str, Tensor] = {}  # the entries that change
     # [B], of the points that were looked at. The success with the least is kept. By default, l2.
     distortion: Tensor | None = None
-    clipped: bool = False  # Unless it is, the driver holds the points to the budget.
+    final: bool = False  # Unless it is, the driver adds any field's pull, and keeps to the budget.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +100,16 @@ class Method(ABC):
         if slots.field is None:
             return self.clip(slots.clean, points)
         return self.descend(slots, points, torch.zeros_like(points), rate, **options).points
+
+    def completed(self, slots: Slots, move: Move) -> Tensor:
+        """Eq. 6 for any step: its direction has unit length, so the pull goes by its l2 length."""
+        if move.final:
+            return move.points
+        if slots.field is None:
+            return self.clip(slots.clean, move.points)
+        rate = (move.points - slots.points).norm(dim=(1, 2), keepdim=True).clamp(max=1)
+        pull = self.pull(slots, slots.points, 1, budget=None) - slots.points
+        return self.clip(slots.clean, move.points + rate * pull)
 
     def clip(self, clean: Tensor, points: Tensor) -> Tensor:
         if (budget := self.budget_for(clean.shape[1])) is None:

@@ -61,4 +61,4 @@ class P2S(Attack):
         elif self.reading == "outright" and slots.field is not None:
             points = self.clip(slots.clean, points + slots.field(points))
         penalty = torch.where(look.fooled, penalty * _PENALTY_GROWTH, penalty * _PENALTY_DECAY)
-        return Move(points, {"moments": moments, "penalty": penalty}, clipped=True)
+        return Move(points, {"moments": moments, "penalty": penalty}, final=True)

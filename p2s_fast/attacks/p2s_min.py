@@ -93,7 +93,8 @@ class P2SMin(Attack):
         longest = torch.where(found, after, before) / total(way * way).sqrt()
         multiplier = (needed / total(gradient * way)).minimum(longest).nan_to_num(0, 0, 0)
         points = (slots.points + relief).addcmul(way, multiplier.clamp(min=0), value=-1)
-        return Move(points, {"aim": aim, "gradient": gradient}, self._distortion(slots, cost))
+        state, distortion = {"aim": aim, "gradient": gradient}, self._distortion(slots, cost)
+        return Move(self.clip(slots.clean, points), state, distortion, final=True)
 
     def _distortion(self, slots: Slots, cost: visibility.Cost) -> Tensor:
         if self.metric is None or self.metric == "l2":

@@ -46,9 +46,9 @@ class Penalised(Attack):
     def vectors(self, slots: Slots, variables: Tensor) -> Tensor:
         return variables
 
-    def guided(self, slots: Slots, points: Tensor) -> Move:
+    def guided(self, slots: Slots, points: Tensor) -> Tensor:
         """The pull joins Adam's update: in the gradient, Adam would scale it away."""
-        return Move(self.pull(slots, points, self.rate), clipped=True)
+        return self.pull(slots, points, self.rate)
 
     def start(self, slots: Slots) -> State:
         moments = torch.zeros_like(self.variables(slots, slots.clean))
@@ -90,7 +90,7 @@ class Penalised(Attack):
         restart = self.clip(slots.clean, self.first_points(slots))
         fresh = {"first": first * ~ends, "second": second * ~ends}
         fresh |= self._searched(slots, least, ends[:, 0, 0])
-        return Move(torch.where(ends, restart, moved.points), fresh, distance, moved.clipped)
+        return Move(torch.where(ends, restart, moved), fresh, distance, final=True)
 
     def _searched(self, slots: Slots, least: Tensor, ends: Tensor) -> State:
         """λ and its bounds, given the least distance among this round's successes."""

@@ -123,7 +123,7 @@ def advance(method: Method, opponent: Opponent, slots: Slots) -> None:
         gradient = gradient_of(loss, points)
     look = Look(logits.detach(), margin.detach(), loss.detach(), gradient.nan_to_num(0, 0, 0))
     move = method.step(slots, look)
-    moved = move.points if move.clipped else method.clip(slots.clean, move.points)
+    moved = method.completed(slots, move)
     distortion = slots.delta.norm(dim=(1, 2)) if move.distortion is None else move.distortion
     state = {name: _apart(value, slots) for name, value in move.state.items()}
 

@@ -32,7 +32,7 @@ class SIAdv(Attack):
         normals = ops.normals(slots.points, min(self.neighbours, size - 1))
         tangent = look.gradient - normals * (look.gradient * normals).sum(2, keepdim=True)
         rate = self.step_size * math.sqrt(3 * size)
-        return Move(self.descend(slots, slots.points, tangent, rate).points, clipped=True)
+        return Move(self.descend(slots, slots.points, tangent, rate).points, final=True)
 
     def finished(self, slots: Slots) -> Tensor:
         return slots.found | super().finished(slots)

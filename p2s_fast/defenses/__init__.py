@@ -1,6 +1,6 @@
-"""Input filters, and victims behind them. docs/defences.md has the methods."""
+"""Input filters, and victims behind them. docs/robustness.md has the methods."""
 
 from p2s_fast.defenses.defended import Defended
-from p2s_fast.defenses.filters import NAMES, SOR, SRS, Defense, Filtered, named
+from p2s_fast.defenses.filters import SOR, SRS, Defense, Filtered, named
 
-__all__ = ["NAMES", "SOR", "SRS", "Defended", "Defense", "Filtered", "named"]
+__all__ = ["SOR", "SRS", "Defended", "Defense", "Filtered", "named"]

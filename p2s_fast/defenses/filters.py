@@ -81,7 +81,6 @@ class SOR(Defense):
 
 
 _BY_NAME: dict[str, Defense] = {"srs": SRS(), "sor": SOR()}
-NAMES = tuple(_BY_NAME)
 
 
 def named(name: str) -> Defense:

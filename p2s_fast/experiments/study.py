@@ -14,7 +14,7 @@ import numpy as np
 
 from p2s_fast import attacks, runs
 from p2s_fast.errors import check_count
-from p2s_fast.runs.jobs import describe
+from p2s_fast.runs.describing import describe
 
 Settings = Mapping[str, Any]
 

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
-import hashlib
-import inspect
 import os
 import re
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,11 +17,12 @@ import torch
 from torch import Tensor
 
 import p2s_fast
-from p2s_fast import attacks, data, fields, metrics
+from p2s_fast import attacks, data, metrics
 from p2s_fast.attacks.task import TARGET_RULES
 from p2s_fast.data.arrays import Array
 from p2s_fast.errors import InputError, check_choice, check_count
 from p2s_fast.metrics.paper import offered
+from p2s_fast.runs.describing import describe
 from p2s_fast.runs.subjects import Subject
 
 MEASURES = offered(has_mesh=False, has_threshold=False)
@@ -149,31 +147,3 @@ def _measure(clean: Tensor, result: attacks.Result) -> dict[str, Tensor]:
         name: blank.masked_scatter(result.success, found[name]) if name in found else blank
         for name in MEASURES
     }
-
-
-def describe(value: Any) -> Any:
-    """Settings as JSON can hold them, with digests of any weights and users' code."""
-    if isinstance(value, bool | int | float | str | None):
-        return value
-    if isinstance(value, tuple | list):
-        return [describe(part) for part in value]
-    if isinstance(value, Tensor):
-        return _digest(repr(value.tolist()).encode())
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    kind, settings = type(value), getattr(value, "__dict__", {})
-    if isinstance(value, torch.nn.Module):
-        settings = value.state_dict()
-    elif dataclasses.is_dataclass(value):
-        settings = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    record = {"name": kind.__name__, **{key: describe(part) for key, part in settings.items()}}
-    if isinstance(value, fields.Learned | fields.ShapeGF) and value.weights is not None:
-        record["weights"] = _digest(Path(value.weights).read_bytes())
-    if isinstance(value, attacks.Attack) and kind not in attacks.BY_NAME.values():
-        with suppress(OSError, TypeError):  # A class typed at a prompt has no source.
-            record["code"] = _digest(inspect.getsource(kind).encode())
-    return record
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]

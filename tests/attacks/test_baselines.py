@@ -168,3 +168,15 @@ def test_each_reading_of_equation_6(reading):
         "outright": clean,
     }
     torch.testing.assert_close(second, expected[reading])
+
+
+def test_an_attack_that_knows_nothing_of_fields_and_budgets_gets_both():
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Bare(attacks.Attack):
+        def step(self, slots, look):
+            return attacks.Move(slots.points - 0.05 * look.gradient / look.gradient.norm())
+
+    victim, clean, labels = in_float64(1, bias=(30.0, 0.0, -30.0))
+    settings = {"steps": 20, "field": fields.Learned(), "budget": 0.6}
+    kinds = Bare(**settings), attacks.IFGM(step_size=0.05, **settings)
+    torch.testing.assert_close(*(path_of(kind, victim, clean, labels) for kind in kinds))
