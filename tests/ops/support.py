@@ -51,7 +51,7 @@ def query_lengths(a_lengths=None, b_lengths=None):
 
 
 def patch_shift(a, b, **lengths):
-    patches = torch.linspace(0, 1, 15, dtype=b.dtype, device=b.device).expand(*b.shape[:-1], 15)
+    patches = (torch.arange(15, dtype=b.dtype, device=b.device) / 16).expand(*b.shape[:-1], 15)
     return ops.patch_shift(a, b, patches, **query_lengths(**lengths))
 
 
