@@ -1,6 +1,6 @@
 """The twin of a chain of pointwise layers under a maximum."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -34,17 +34,18 @@ class _ThroughWinners(torch.autograd.Function):
         winners, *outputs = ctx.saved_tensors
         won = torch.zeros(ctx.shape[:2], dtype=torch.bool).scatter_(1, winners, True)
         places = won.cumsum(1).gather(1, winners) - 1
-        result, steps = upstream.new_zeros(ctx.shape), [*zip(ctx.affines, outputs, strict=False)]
+        result, (*earlier, last) = upstream.new_zeros(ctx.shape), ctx.affines
         for cloud, chosen in enumerate(won):
-            rows, gradient = chosen.nonzero()[:, 0], None
-            for affine, output in reversed(steps):
-                active = output[cloud].index_select(0, rows)
-                if gradient is None:
-                    last = ctx.affines[-1].weight
-                    gradient = winners_gradient(active, last, places[cloud], upstream[cloud])
+            rows = chosen.nonzero()[:, 0]
+            actives = [output[cloud].index_select(0, rows) for output in outputs]
+            gradient = winners_gradient(actives[-1], last.weight, places[cloud], upstream[cloud])
+            for affine, active in zip(reversed(earlier), reversed(actives), strict=True):
                 gradient = torch.ops.aten.threshold_backward(gradient, active, 0) @ affine.weight
             result[cloud].index_copy_(0, rows, gradient)
         return result, None
+
+
+_through_winners: Callable[..., Tensor] = _ThroughWinners.apply
 
 
 def chain(
@@ -52,7 +53,7 @@ def chain(
 ) -> Tensor:
     """All layers but the last have a ReLU. A GPU could not capture a count of the winners."""
     if end is None and features.is_cpu and features.requires_grad and len(affines) - first > 1:
-        largest = _ThroughWinners.apply(features, affines[first:])
+        largest = _through_winners(features, affines[first:])
         return activate(largest + affines[-1].bias, affines[-1].slope)
     for affine in affines[first : -1 if end is None else end]:
         features = layers.layer(affine, features)
