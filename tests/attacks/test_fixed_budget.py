@@ -1,9 +1,10 @@
 import gc
+import subprocess
+import sys
 import weakref
 
 import pytest
 import torch
-import torch.distributed as dist
 
 from p2s_fast import attacks, data, victims
 from p2s_fast.attacks import fixed_budget, search
@@ -76,17 +77,24 @@ def test_the_callers_context_does_not_matter(context):
     victim(moved).sum().backward()
 
 
+# It ends without clearing up, as freeing DDP's reducer can deadlock with gloo's threads.
+UNDER_DDP = """
+import os, sys, torch
+from p2s_fast import attacks, data, victims
+torch.distributed.init_process_group("gloo", f"file://{sys.argv[1]}", rank=0, world_size=1)
+model = torch.nn.parallel.DistributedDataParallel(victims.build("pointnet-small", 8))
+shapes, attack, calls = data.procedural_shapes(4, 64), attacks.PGD(budget=0.1, steps=3), []
+model.register_forward_hook(lambda *_: calls.append(1))
+for _ in range(2):
+    model(attack.perturb(model, shapes.points, shapes.labels)).sum().backward()
+print(len(calls), int(model.module.head[0].norm.num_batches_tracked), flush=True)
+os._exit(0)
+"""
+
+
 def test_under_distributed_data_parallel(tmp_path):
-    dist.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
-    try:
-        model = torch.nn.parallel.DistributedDataParallel(victims.build("pointnet-small", 8))
-        shapes, calls = data.procedural_shapes(4, 64), []
-        model.register_forward_hook(lambda *_: calls.append(1))
-        for _ in range(2):
-            model(ATTACK.perturb(model, shapes.points, shapes.labels)).sum().backward()
-        assert len(calls) == model.module.head[0].norm.num_batches_tracked == 2
-    finally:
-        dist.destroy_process_group()
+    command = [sys.executable, "-c", UNDER_DDP, tmp_path / "store"]
+    assert subprocess.check_output(command, text=True, timeout=120).split()[-2:] == ["2", "2"]
 
 
 def test_a_budget_must_be_given():
