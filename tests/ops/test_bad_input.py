@@ -50,7 +50,10 @@ HUGE = torch.zeros(1, 1, 3).expand(1, 2**31, 3)
         (lambda: ops.mean_shift(A, A, float("nan")), "sigma must be a finite number, got nan"),
         (lambda: ops.p2s_step(A, A, A, rate=1, norm="l1"), "'l2' or 'linf', got 'l1'"),
         (lambda: ops.p2s_step(A, A, A, rate=1, budget=-1), "budget must be at least 0, got -1"),
-        (lambda: ops.p2s_step(A, A, A, rate=1, sigma=1, field=A), "sigma or field, got both"),
+        (
+            lambda: ops.p2s_step(A, A, A, rate=1, sigma=1, field=A),
+            "one of sigma, patches and field, got more",
+        ),
         (lambda: ops.linear_max(A, torch.rand(4, 5)), "weight must have shape [C, 3], got [4, 5]"),
     ],
 )

@@ -53,9 +53,17 @@ def fail_on_write(monkeypatch, number):
     monkeypatch.setattr(files.os, "fsync", failing)
 
 
+# A process that was started in the background inherits deafness to Ctrl-C.
+AS_IN_A_TERMINAL = """
+import runpy, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+runpy.run_module("p2s_fast")
+"""
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_run_resumes(undisturbed, how):
-    process = started("-m", "p2s_fast", *COMMAND, "--out", "run")
+    process = started("-c", AS_IN_A_TERMINAL, *COMMAND, "--out", "run")
     wait_for(lambda: len(shards()) >= 2, process)
     process.send_signal(how)
     said = process.communicate()[1]
