@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 import torch
@@ -17,14 +17,13 @@ from p2s_fast.attacks.opponent import are_probabilities, as_logits, gradient_of
 from p2s_fast.attacks.slots import Slots
 from p2s_fast.attacks.task import as_classes, checked_points
 
-M = TypeVar("M", bound=Method)
 _GRAPHS_PER_MODEL = 4  # such as a full and a last minibatch, in training and in validation
 _graphs: WeakKeyDictionary[nn.Module, dict[Any, "_Captured"]] = WeakKeyDictionary()
 
 
 def maximise(
-    method: M,
-    moved: Callable[[M, Slots, Tensor], Tensor],
+    method: Method,
+    moved: Callable[[Slots, Tensor], Tensor],
     victim: victims.Victim,
     points: Tensor,
     labels: Tensor,
@@ -38,7 +37,7 @@ def maximise(
         form = victims.fast_form(model)
         slots = search.fresh_slots(method, clean, classes, False, noise)
         for _ in range(method.steps):
-            slots.points = moved(method, slots, _gradient(form, slots))
+            slots.points = moved(slots, _gradient(form, slots))
         return slots.points
 
     with torch.inference_mode(False), torch.no_grad():

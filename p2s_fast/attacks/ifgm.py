@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -51,10 +52,8 @@ class IFGM(Attack):
         """
         if self.budget is None:
             raise InputError("perturb needs a budget, as in PGD(budget=0.05, norm='linf', steps=7)")
-        return fixed_budget.maximise(self, type(self)._climbed, victim, points, labels)
-
-    def _climbed(self, slots: Slots, gradient: Tensor) -> Tensor:
-        return self._moved(slots, gradient, _CROSSINGS)
+        moved = partial(self._moved, crossings=_CROSSINGS)
+        return fixed_budget.maximise(self, moved, victim, points, labels)
 
     def _moved(self, slots: Slots, gradient: Tensor, crossings: float) -> Tensor:
         size = slots.clean.shape[1]
