@@ -32,9 +32,9 @@ class GeoA3(Penalised):
         check_count("neighbours", self.neighbours)
 
     def start(self, slots: Slots) -> State:
-        normals, bend, _ = ops.surface(slots.clean, self._k(slots))
-        tree = ops.spatial_index(slots.clean).tree
-        return super().start(slots) | {"normals": normals, "bend": bend, "tree": tree}
+        index = ops.spatial_index(slots.clean)
+        normals, bend, _ = ops.surface(index, self._k(slots))
+        return super().start(slots) | {"normals": normals, "bend": bend, "tree": index.tree}
 
     def loss(self, slots: Slots, logits: Tensor, margin: Tensor) -> Tensor:
         return cross_entropy(logits, slots.classes, slots.targeted)

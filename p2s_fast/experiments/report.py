@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import p2s_fast
-from p2s_fast import fields
+from p2s_fast import fields, ops
 from p2s_fast.data.arrays import Array
 from p2s_fast.experiments import intervals
 from p2s_fast.experiments.tables import METRICS, Cell, Estimate, Table, metric_title
@@ -115,12 +115,12 @@ def _shown(run: Run, rank: str, row: int, size: int) -> dict[str, Any]:
     moved = (after - clean).norm(dim=1).argsort(descending=True)
     rest = moved[size // 4 :].sort().values
     kept = torch.cat([moved[: size // 4], rest[:: max(1, -(-len(rest) // (size - size // 4)))]])
-    unit = float((clean - clean.mean(0)).norm(dim=1).max()) or 1.0
+    centre, radius = ops.unit_ball(clean)
 
     def rounded(values: torch.Tensor) -> list[Any]:
-        return (values[kept].double() / unit * 1e4).round().int().movedim(0, -1).tolist()
+        return (values[kept].double() / float(radius) * 1e4).round().int().movedim(0, -1).tolist()
 
-    cloud = {key: rounded(x - clean.mean(0)) for key, x in (("clean", clean), ("after", after))}
+    cloud = {key: rounded(x - centre) for key, x in (("clean", clean), ("after", after))}
     return {
         "rank": rank,
         "name": str(run["names"][row]),
