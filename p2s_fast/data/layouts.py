@@ -16,6 +16,8 @@ from p2s_fast.errors import InputError, check_choice, check_count
 
 SPLITS = ("test", "train", "val")
 CLASS_LISTS = ("classes.txt", "shape_names.txt", "all_object_categories.txt")
+# A whole word, as in ply_data_test0 or training_set, and not the end of "latest".
+_SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLITS)})(?:ing|idation)?(?![a-z])")
 _SYNSETS = "synsetoffset2category.txt"
 _FILE_LIST = re.compile(r".*(files|list|mapping)\.txt")
 _NOT_CLOUDS = (*CLASS_LISTS, "readme.txt", "license.txt", "licence.txt")
@@ -81,8 +83,9 @@ def _of_folder(folder: Path, split: str) -> Collection:
     if not labelled or any(file.suffix.lower() not in STACK_SUFFIXES for file in others):
         return _loose_files(folder, files, stacks, split)
     packed = sorted([*stacks, *others])
-    if any(word in file.as_posix().lower() for file in packed for word in SPLITS):
-        packed = [file for file in packed if split in file.as_posix().lower()]
+    named = {file: _SPLIT_WORD.findall(file.as_posix().lower()) for file in packed}
+    if any(named.values()):
+        packed = [file for file in packed if split in named[file]]
     if not packed:
         return Collection(folder, [])
     # Opening one of the others again says what is wrong with it.

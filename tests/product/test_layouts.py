@@ -158,3 +158,9 @@ def test_clouds_of_any_size_and_meshes_are_prepared(tmp_path):
     assert len(batch.points[1].unique(dim=0)) == 64
     on_face = (placed[2].abs() - torch.tensor([0.5, 1, 2])).abs() < 1e-5
     assert on_face.double().mean(0).tolist() == pytest.approx([8 / 14, 4 / 14, 2 / 14], abs=0.05)
+
+
+def test_a_name_that_only_contains_a_splits_letters_drops_no_file(tmp_path):
+    for name in ("latest", "interval", "other"):
+        np.savez(tmp_path / f"{name}.npz", points=POINTS, labels=LABELS)
+    assert data.read_dataset(tmp_path).labels.tolist() == LABELS * 3
